@@ -1,0 +1,111 @@
+# imgkey.yaml gives the args and the named contexts: `source` is a project's source tree, `base` is a torch
+# image, and the others hold wheels. Each image is keyed by the stages that its target reaches, and no others.
+ARG DEVEL_IMAGE
+ARG RUNTIME_IMAGE
+ARG MICROMAMBA_IMAGE
+
+FROM ${MICROMAMBA_IMAGE} AS micromamba
+
+FROM ${DEVEL_IMAGE} AS toolchain
+ARG GCC_VERSION
+RUN --mount=source=install,target=/install \
+    /install/gcc "$GCC_VERSION" && /install/apt git make patch pkg-config zlib1g-dev
+ARG PYTHON_VERSION
+ARG CONDA_PINS
+COPY conda-runtime.txt conda-build.txt /
+RUN --mount=source=install,target=/install \
+    --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
+    /install/conda --file /conda-runtime.txt --file /conda-build.txt "python=$PYTHON_VERSION" $CONDA_PINS
+ENV PATH=/opt/conda/bin:$PATH CONDA_PREFIX=/opt/conda
+COPY compile/ /usr/local/bin/
+WORKDIR /src
+
+# A stage of its own runs beside the toolchain's installation, so a bad list fails in seconds.
+FROM ${DEVEL_IMAGE} AS arch-check
+ARG TORCH_CUDA_ARCH_LIST
+RUN --mount=source=compile,target=/compile \
+    /compile/check-cuda-archs "$TORCH_CUDA_ARCH_LIST" && touch /archs-checked
+
+FROM toolchain AS cuda-toolchain
+COPY --from=arch-check /archs-checked /
+ARG TORCH_CUDA_ARCH_LIST
+ENV TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST TORCH_NVCC_FLAGS="-Xfatbin -compress-all" USE_CUDA=1
+
+FROM cuda-toolchain AS build-torch
+ARG EDITION
+ARG PYTORCH_BUILD_VERSION
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    if [ "$EDITION" = nccl ]; then \
+      export USE_DISTRIBUTED=1 USE_SYSTEM_NCCL=1 USE_UCC=1 USE_SYSTEM_UCC=1 \
+        UCC_HOME="$HPCX_UCC_DIR" UCX_HOME="$HPCX_UCX_DIR" CMAKE_PREFIX_PATH="$HPCX_UCC_DIR:$HPCX_UCX_DIR"; \
+    fi && \
+    BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
+
+FROM toolchain AS build-triton
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    if [ -f python/setup.py ]; then cd python; fi && build-wheel
+
+FROM cuda-toolchain AS torch-toolchain
+RUN --mount=from=torch,target=/mnt pip install --no-cache-dir /mnt/*.whl
+
+FROM torch-toolchain AS build-vision
+ARG BUILD_VERSION
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    FORCE_CUDA=1 build-wheel
+
+FROM torch-toolchain AS build-audio
+ARG BUILD_VERSION
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    make-repository && FORCE_CUDA=1 build-wheel
+
+FROM torch-toolchain AS build-deepspeed
+RUN --mount=source=install,target=/install /install/apt libaio-dev
+COPY deepspeed-aio /usr/local/bin/
+# Sparse attention needs Triton 1.0. An empty DS_BUILD_STRING keeps "+unknown" out of the version.
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    aio=$(deepspeed-aio "$(python -c 'import torch; print(torch.__version__)')") && \
+    DS_ACCELERATOR=cuda DS_BUILD_OPS=1 DS_BUILD_AIO=$aio DS_BUILD_SPARSE_ATTN=0 DS_BUILD_STRING= build-wheel
+
+FROM torch-toolchain AS build-flash
+# Each of its nvcc runs has four threads. From 2.0.8 on, it downloads a ready wheel unless told not to.
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+    GIB_PER_JOB=8 FLASH_ATTENTION_FORCE_BUILD=TRUE build-wheel
+
+FROM scratch AS torch-wheel
+COPY --from=build-torch /wheels/ /
+
+FROM scratch AS triton-wheel
+COPY --from=build-triton /wheels/ /
+
+FROM scratch AS vision-wheel
+COPY --from=build-vision /wheels/ /
+
+FROM scratch AS audio-wheel
+COPY --from=build-audio /wheels/ /
+
+FROM scratch AS deepspeed-wheel
+COPY --from=build-deepspeed /wheels/ /
+
+FROM scratch AS flash-wheel
+COPY --from=build-flash /wheels/ /
+
+FROM ${RUNTIME_IMAGE} AS torch-image
+ARG GCC_VERSION
+ARG RUNTIME_PACKAGES
+# Triton and torch.compile need a compiler when they run.
+RUN --mount=source=install,target=/install /install/gcc "$GCC_VERSION" && /install/apt $RUNTIME_PACKAGES
+ARG PYTHON_VERSION
+ARG CONDA_PINS
+RUN --mount=source=install,target=/install --mount=source=conda-runtime.txt,target=/conda-runtime.txt \
+    --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
+    /install/conda --file /conda-runtime.txt "python=$PYTHON_VERSION" $CONDA_PINS
+ARG TORCH_CUDA_ARCH_LIST
+ENV PATH=/opt/conda/bin:$PATH TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST
+RUN --mount=from=torch,target=/mnt/torch --mount=from=triton,target=/mnt/triton pip install --no-cache-dir /mnt/*/*.whl
+# The import fails here, and not in someone's job, if the runtime base lacks a library.
+RUN --mount=from=vision,target=/mnt/vision --mount=from=audio,target=/mnt/audio \
+    pip install --no-cache-dir /mnt/*/*.whl && python -c 'import torch, torchvision, torchaudio'
+
+FROM base AS extras-image
+RUN --mount=source=install,target=/install /install/apt libaio-dev
+RUN --mount=from=deepspeed,target=/mnt/deepspeed --mount=from=flash,target=/mnt/flash pip install --no-cache-dir /mnt/*/*.whl
