@@ -67,7 +67,7 @@ RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccac
     DS_ACCELERATOR=cuda DS_BUILD_OPS=1 DS_BUILD_AIO=$aio DS_BUILD_SPARSE_ATTN=0 DS_BUILD_STRING= build-wheel
 
 FROM torch-toolchain AS build-flash
-# Each of its nvcc runs has four threads. From 2.0.8 on, it downloads a ready wheel unless told not to.
+# Each of its nvcc runs has four threads. Later versions download a ready wheel unless told not to.
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
     GIB_PER_JOB=8 FLASH_ATTENTION_FORCE_BUILD=TRUE build-wheel
 

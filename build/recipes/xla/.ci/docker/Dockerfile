@@ -81,6 +81,8 @@ RUN pip install --no-cache-dir /pytorch/dist/*.whl && \
     mkdir -p /pytorch/build && cp -a "$installed/lib" /pytorch/build/ && cp -a "$installed/include" /pytorch/torch/
 COPY .gitignore LICENSE README.md setup.py pyproject.tom[l] ./
 COPY codegen/ codegen/
+# From July to October 2025, the wheel held torchax too.
+COPY torcha[x]/torcha[x] torchax/torchax/
 COPY torch_xla/ torch_xla/
 RUN --mount=type=cache,id=bazel,target=/bazel --mount=type=secret,id=remote-cache --mount=type=secret,id=gcloud-key \
     make-repository && GIT_VERSIONED_XLA_BUILD=0 with-bazel build-wheel

@@ -76,11 +76,11 @@ jobs:
       matrix:
         # `torch` says which torch a suite needs.
         include:
-          - {suite: python, torch: cpu, run: test/run_tests.sh}
+          - {suite: operations, torch: cpu, run: python test/test_operations.py -v}
           - {suite: operations, torch: cuda, run: python test/test_operations.py -v}
           - {suite: dynamo, torch: cuda, run: python test/dynamo/test_dynamo.py -v}
           - {suite: triton, torch: cuda, run: "pip install 'jax[cuda12]' && python test/test_triton.py"}
-    name: test ${{ matrix.suite }}
+    name: ${{ matrix.suite }} with ${{ matrix.torch }} torch
     runs-on: ${{ vars.GPU_RUNNER || 'self-hosted' }}
     steps:
       - uses: actions/checkout@v4

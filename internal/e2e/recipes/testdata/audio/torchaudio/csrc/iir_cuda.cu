@@ -1,0 +1,1 @@
+__global__ void iir(int *x) { *x = 1; }

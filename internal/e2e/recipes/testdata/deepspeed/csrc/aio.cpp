@@ -1,0 +1,3 @@
+#include <libaio.h>
+
+extern "C" int aio_size() { return sizeof(iocb); }

@@ -1,0 +1,1 @@
+int gloo_rank() { return 0; }

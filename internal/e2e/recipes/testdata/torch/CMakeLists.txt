@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.27)
+project(Torch CXX)
+
+if(NOT EXISTS ${CMAKE_SOURCE_DIR}/third_party/gloo/gloo.cpp)
+  message(FATAL_ERROR "third_party/gloo is empty: the submodules are missing")
+endif()
+if(NOT "$ENV{BUILD_TEST}" STREQUAL "0")
+  message(FATAL_ERROR "the stand-in has no tests to build: set BUILD_TEST=0")
+endif()
+if("$ENV{USE_SYSTEM_UCC}" AND "$ENV{UCC_HOME}" STREQUAL "")
+  message(FATAL_ERROR "USE_SYSTEM_UCC needs UCC_HOME")
+endif()
+
+set(sources aten/src/ATen/add.cpp aten/src/ATen/answer.cpp third_party/gloo/gloo.cpp)
+if(NOT "$ENV{USE_CUDA}" STREQUAL "0")
+  # With no list, torch asks the machine's GPUs, and a builder has none.
+  if("$ENV{TORCH_CUDA_ARCH_LIST}" STREQUAL "")
+    message(FATAL_ERROR "no GPU found, and TORCH_CUDA_ARCH_LIST is not set")
+  endif()
+  string(REPLACE "." "" archs "$ENV{TORCH_CUDA_ARCH_LIST}")
+  string(REGEX REPLACE "([0-9]+)( |$)" "\\1-real\\2" archs "${archs}")
+  string(REPLACE "+PTX" "" archs "${archs}")
+  string(REPLACE " " ";" archs "${archs}")
+  # CMake's own probes would otherwise compile for every one of them.
+  list(GET archs 0 CMAKE_CUDA_ARCHITECTURES)
+  enable_language(CUDA)
+  set(CMAKE_CUDA_FLAGS "$ENV{TORCH_NVCC_FLAGS}")
+  set(CMAKE_CUDA_ARCHITECTURES ${archs})
+  list(APPEND sources aten/src/ATen/fill.cu)
+endif()
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+add_library(torch SHARED ${sources})
+target_include_directories(torch PUBLIC aten/src/ATen)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+python_add_library(_C MODULE torch/csrc/Module.cpp)
+target_link_libraries(_C PRIVATE torch)
+set_target_properties(_C PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+
+# For the tests to read back.
+file(WRITE ${CMAKE_BINARY_DIR}/settings.py "")
+foreach(name USE_CUDA USE_SYSTEM_NCCL USE_UCC USE_DISTRIBUTED MAX_JOBS)
+  file(APPEND ${CMAKE_BINARY_DIR}/settings.py "${name} = '$ENV{${name}}'\n")
+endforeach()
+
+install(TARGETS torch DESTINATION torch/lib)
+install(TARGETS _C DESTINATION torch)
+install(FILES aten/src/ATen/ATen.h DESTINATION torch/include)
+install(FILES ${CMAKE_BINARY_DIR}/settings.py DESTINATION torch)

@@ -1,0 +1,3 @@
+#include "ATen.h"
+
+int at_answer() { return 42; }

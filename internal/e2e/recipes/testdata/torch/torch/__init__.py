@@ -1,0 +1,5 @@
+from importlib.metadata import version
+
+from . import _C, settings
+
+__version__ = version("torch")

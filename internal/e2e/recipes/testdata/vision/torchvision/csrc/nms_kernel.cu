@@ -1,0 +1,1 @@
+__global__ void nms_kernel(int *x) { *x = 1; }

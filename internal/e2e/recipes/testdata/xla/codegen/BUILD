@@ -1,0 +1,1 @@
+# The build only needs this file to exist.

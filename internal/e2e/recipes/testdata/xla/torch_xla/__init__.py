@@ -1,0 +1,2 @@
+import torch
+from _XLAC import answer
