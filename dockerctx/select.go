@@ -1,0 +1,147 @@
+package dockerctx
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/imgkey/imgkey/internal/fault"
+)
+
+// Context is a folder that a build may read.
+type Context struct {
+	Name     string // of a named context; empty for the main one
+	Tree     Tree
+	Ignore   IgnoreFile
+	Includes []Include // always part of the selection, and out of the ignore file's reach
+}
+
+// Selection is the part of a context that a build reads.
+type Selection struct {
+	Name  string // of the context
+	Tree  Tree
+	Files []File // sorted, with the folders that lead to them
+}
+
+// source is one path that an instruction reads from a context.
+type source struct {
+	context  string
+	pattern  string
+	line     int
+	excludes []string
+	parents  bool // COPY --parents: the pattern may hold **, and a link is copied as a link
+	guessed  bool // widened from an unknown value, so a match may be one that the build never opens
+}
+
+// Select finds the files that the analysed build reads from a context.
+func (a *Analysis) Select(context Context) (Selection, error) {
+	tree, err := context.Ignore.apply(context.Tree)
+	if err != nil {
+		return Selection{}, err
+	}
+	for _, include := range context.Includes {
+		tree = overlay{tree, include}
+	}
+	s := &Selection{Name: context.Name, Tree: tree}
+	for _, include := range context.Includes {
+		if err := s.addPath(include.To, nil); err != nil {
+			return Selection{}, fmt.Errorf("including %s: %w", include.To, err)
+		}
+	}
+	for _, src := range a.sources {
+		if src.context != context.Name {
+			continue
+		}
+		if err := s.add(src); err != nil {
+			return Selection{}, fmt.Errorf("%s:%d: %w", a.file.name, src.line, err)
+		}
+	}
+	s.Files = Sorted(s.Files)
+	return *s, nil
+}
+
+func (s *Selection) add(src source) error {
+	pattern := inContext(src.pattern)
+	if src.parents {
+		if done, err := s.addWithParents(pattern); done || err != nil {
+			return err
+		}
+		src.excludes = nil // They are relative to the pivot; leaving them out can only widen.
+	}
+	if !hasWildcard(pattern) {
+		return explainAbsence(pattern, s.addPath(pattern, src.excludes))
+	}
+	// The builder wants the folder above the first wildcard even when nothing in it matches.
+	if _, _, err := follow(s.Tree, fixedPart(pattern), s.visit); err != nil && !IsAbsent(err) {
+		return err
+	}
+	matches, err := Glob(s.Tree, pattern)
+	for _, match := range matches {
+		if err := s.addPath(match, nil); err != nil && !src.guessed {
+			return explainAbsence(match, err)
+		}
+	}
+	return err
+}
+
+// inContext cleans a source as the builder does: it cannot climb above the context.
+func inContext(name string) string { return path.Join(".", path.Clean("/"+name)) }
+
+func fixedPart(pattern string) string {
+	for hasWildcard(pattern) {
+		pattern = path.Dir(pattern)
+	}
+	return pattern
+}
+
+func (s *Selection) visit(name string, entry Entry) error {
+	s.Files = append(s.Files, File{Path: name, Entry: entry})
+	return nil
+}
+
+// addPath adds name, the links that it goes through, and what is below it.
+func (s *Selection) addPath(name string, excludes []string) error {
+	at, entry, err := follow(s.Tree, name, s.visit)
+	if err != nil || entry.Kind != Folder {
+		return err
+	}
+	below, err := without(Sub(s.Tree, at), "--exclude", excludes)
+	if err == nil {
+		s.Files, err = appendWalk(s.Files, below, at, ".")
+	}
+	return err
+}
+
+// addWithParents covers the two ways in which --parents reads differently, and reports whether one applied.
+func (s *Selection) addWithParents(pattern string) (bool, error) {
+	if !hasWildcard(pattern) {
+		if entry, _ := s.Tree.Stat(pattern); entry.Kind != Link {
+			return false, nil
+		}
+		_, _, err := follow(s.Tree, path.Dir(pattern), s.visit)
+		pattern = EscapeGlob(pattern)
+		if err != nil {
+			return true, err
+		}
+	}
+	matching, err := without(s.Tree, "--parents", []string{"**", "!" + pattern})
+	if err == nil {
+		s.Files, err = appendWalk(s.Files, matching, ".", ".")
+	}
+	return true, err
+}
+
+func explainAbsence(name string, err error) error {
+	const include = "list it under `include` in imgkey.yaml"
+	if ignored, ok := errors.AsType[ignoredError](err); ok {
+		return fault.Invalid("%s is hidden by %s: add the line !%s there, or stop copying it", name, ignored.rules, name)
+	}
+	if errors.Is(err, errLeaves) {
+		return fault.Invalid("%s is a link that leaves the context: find the file that it names, and %s", name, include)
+	}
+	if IsAbsent(err) {
+		return fault.Invalid("%s is not in the context: correct the path or, for a file that lives elsewhere, %s", strings.TrimSpace(name), include)
+	}
+	return err
+}

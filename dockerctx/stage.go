@@ -1,0 +1,96 @@
+package dockerctx
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// StagedTime is the mtime of every staged file. It is after 1980 because zip files, wheels among them, need that.
+var StagedTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Mode is the permissions that a file of this kind has in a build, as in a git checkout under umask 022.
+func (k Kind) Mode() fs.FileMode {
+	if k == Regular {
+		return 0o644
+	}
+	return 0o755
+}
+
+// Stage copies the selected files to dir, which must not exist yet. Give it a name that has not been used:
+// BuildKit trusts size and mtime, and would serve old bytes from a folder that it has seen.
+// It fails if a file no longer has the digest that the key was made from.
+func (s Selection) Stage(dir string) error {
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	var copies errgroup.Group
+	copies.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for _, file := range s.Files {
+		dest := filepath.Join(dir, file.Path)
+		var err error
+		switch file.Kind {
+		case Folder:
+			err = os.Mkdir(dest, 0o755)
+		case Link:
+			err = os.Symlink(file.Target, dest)
+		case Regular, Executable:
+			copies.Go(func() error { return s.copyChecked(file, dest) })
+		}
+		if err != nil {
+			return errors.Join(err, copies.Wait())
+		}
+	}
+	if err := copies.Wait(); err != nil {
+		return err
+	}
+	return Normalize(dir, s.Files)
+}
+
+func (s Selection) copyChecked(file File, dest string) error {
+	in, err := s.Tree.Open(file.Path)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := os.OpenFile(dest, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(io.MultiWriter(out, hash), in)
+	if err := errors.Join(err, out.Close()); err != nil {
+		return err
+	}
+	if [sha256.Size]byte(hash.Sum(nil)) != file.Digest {
+		return fmt.Errorf("%s changed after it was hashed: run again once it is at rest", file.Path)
+	}
+	return nil
+}
+
+// Normalize gives dir and the files in it the modes and the mtime that a build sees.
+func Normalize(dir string, files []File) error {
+	staged := unix.NsecToTimeval(StagedTime.UnixNano())
+	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
+		name := filepath.Join(dir, file.Path)
+		if file.Kind != Link {
+			if err := os.Chmod(name, file.Kind.Mode()); err != nil {
+				return err
+			}
+		}
+		if err := unix.Lutimes(name, []unix.Timeval{staged, staged}); err != nil {
+			return &fs.PathError{Op: "lutimes", Path: name, Err: err}
+		}
+	}
+	return nil
+}
