@@ -1,0 +1,126 @@
+// Package engine keeps images in a Docker engine, through its API. It never asks the engine to push.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/cli/cli/config"
+	"github.com/docker/cli/cli/connhelper/commandconn"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
+
+	"github.com/imgkey/imgkey/cache"
+)
+
+const (
+	// pingLimit lets a busy engine answer, and a dead one not hold up a command that can do without.
+	pingLimit = 15 * time.Second
+	// zstdSince is the API version of Docker 23, the first to unpack zstd.
+	zstdSince = "1.42"
+)
+
+// Engine is a reachable Docker engine. It is safe for concurrent use.
+type Engine struct {
+	api  *client.Client
+	zstd bool
+}
+
+// Connect finds the engine that the docker command would use.
+func Connect(ctx context.Context) (*Engine, error) {
+	api, err := client.New(connection()...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingLimit)
+	defer cancel()
+	pong, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
+	if err != nil {
+		return nil, fmt.Errorf("no Docker engine answers: %w", err)
+	}
+	return &Engine{api: api, zstd: versions.GreaterThanOrEqualTo(pong.APIVersion, zstdSince)}, nil
+}
+
+// connection leaves contexts and SSH to the docker command, which alone knows all their settings.
+func connection() []client.Opt {
+	host := os.Getenv("DOCKER_HOST")
+	direct := host != "" && !strings.HasPrefix(host, "ssh://")
+	if host == "" && os.Getenv("DOCKER_CONTEXT") == "" {
+		current := config.LoadDefaultConfigFile(io.Discard).CurrentContext
+		direct = current == "" || current == "default"
+	}
+	if direct {
+		return []client.Opt{client.FromEnv}
+	}
+	return []client.Opt{client.WithHost("http://docker.invalid"), client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return commandconn.New(ctx, "docker", "system", "dial-stdio")
+	})}
+}
+
+// Details is what the engine tells of an image.
+type Details struct {
+	ID       string
+	Platform v1.Platform
+	DiffIDs  []string
+	Pulled   bool // it has been in a registry
+}
+
+// Inspect finds an image by reference or ID, or returns cache.ErrNotFound.
+func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
+	found, err := e.api.ImageInspect(ctx, image)
+	if cerrdefs.IsNotFound(err) {
+		return Details{}, cache.ErrNotFound
+	}
+	return Details{
+		ID: found.ID, DiffIDs: found.RootFS.Layers, Pulled: len(found.RepoDigests) > 0,
+		Platform: v1.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant},
+	}, err
+}
+
+// ID returns the ID of an image, or nothing if the engine lacks it.
+func (e *Engine) ID(ctx context.Context, image string) string {
+	details, _ := e.Inspect(ctx, image)
+	return details.ID
+}
+
+// Tag gives an image another reference.
+func (e *Engine) Tag(ctx context.Context, image, ref string) error {
+	_, err := e.api.ImageTag(ctx, client.ImageTagOptions{Source: image, Target: ref})
+	return err
+}
+
+// Remove drops a reference, and the image if that was its last. It works after the context has ended.
+func (e *Engine) Remove(ctx context.Context, ref string) error {
+	_, err := e.api.ImageRemove(context.WithoutCancel(ctx), ref, client.ImageRemoveOptions{PruneChildren: true})
+	if cerrdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Save copies an image out of the engine into dir, from where its layers are read on demand.
+func (e *Engine) Save(ctx context.Context, image, dir string) (v1.Image, error) {
+	stream, err := e.api.ImageSave(ctx, []string{image})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	file, err := os.CreateTemp(dir, "save")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, stream, make([]byte, 1<<20)); err != nil {
+		return nil, fmt.Errorf("saving %s from the engine to %s: %w", image, filepath.Dir(dir), err)
+	}
+	return tarball.ImageFromPath(file.Name(), nil)
+}

@@ -1,0 +1,152 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/imgkey/imgkey/internal/proc"
+)
+
+// Turn says what a caller is waiting for.
+type Turn struct {
+	// Published reports whether the image has appeared.
+	Published func(context.Context) (bool, error)
+	// Take makes the caller the holder when the lease is free or dead. It must then call Release.
+	Take bool
+	// Patience is how long to wait for a holder to turn up, for a caller that does not take.
+	Patience time.Duration
+}
+
+// Await returns true once the image is published, or false when it is up to the caller.
+func (l *Lease) Await(ctx context.Context, turn Turn) (bool, error) {
+	if turn.Take {
+		if err := l.registry.Put(ctx, l.ref.Repo, l.manifest("")); err != nil {
+			return false, l.doWithout(ctx, err)
+		}
+	}
+	var seen State
+	start, changed := time.Now(), time.Now()
+	for first := true; ; first = false {
+		looked := time.Now()
+		state, err := l.read(ctx)
+		if err != nil {
+			return false, l.doWithout(ctx, err)
+		}
+		if state.id != seen.id && !state.Free {
+			l.log.Infof("waiting for %s, which has been building it since %s", state.Holder, state.Since.Format(time.RFC3339))
+		}
+		if state.id != seen.id || state.beat != seen.beat {
+			seen, changed = state, time.Now()
+		}
+		dead := !state.Free && time.Since(changed) > min(cmp.Or(state.timeout, l.timeout), 2*max(l.timeout, DefaultTimeout))
+		vacant := state.Free || dead
+
+		// A holder publishes before it lets go, so this look must come after the one at the lease.
+		if published, err := turn.Published(ctx); published || err != nil {
+			return published, err
+		}
+		if dead && (turn.Take || time.Since(start) >= turn.Patience) {
+			l.log.Infof("%s has gone silent: taking over", state.Holder)
+		}
+		switch {
+		case vacant && turn.Take:
+			if won, err := l.claim(ctx, looked); err != nil {
+				return false, l.doWithout(ctx, err)
+			} else if won {
+				return turn.Published(ctx)
+			}
+			continue
+		case vacant && time.Since(start) >= turn.Patience:
+			return false, nil
+		case vacant && first:
+			l.log.Infof("nobody is building it yet: waiting up to %s for a builder", turn.Patience)
+		}
+		if err := proc.Sleep(ctx, l.timeout/30); err != nil {
+			return false, err
+		}
+	}
+}
+
+func (l *Lease) doWithout(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		l.log.Warnf("going on without a lease, so others may build the same image: %v", err)
+	}
+	return context.Cause(ctx)
+}
+
+// claim writes the lease, which was seen vacant at looked, and reports whether it stayed ours.
+func (l *Lease) claim(ctx context.Context, looked time.Time) (bool, error) {
+	l.since = time.Now()
+	if err := l.write(ctx, "0"); err != nil {
+		// Where tags are immutable, a refusal is how the second claimant loses.
+		if state, _ := l.read(ctx); !state.Free && len(l.written) == 1 && state.Since.After(l.since.Add(-l.timeout)) {
+			return false, nil
+		}
+		return false, err
+	}
+	settle := l.timeout / 30
+	if took := time.Since(looked); took > settle/2 {
+		// We were slow, and may have overwritten a lease that was won meanwhile. Its next renewal will show.
+		settle += took + l.renewal()
+	}
+	if err := proc.Sleep(ctx, settle); err != nil {
+		return false, err
+	}
+	if state, err := l.read(ctx); err != nil || state.id != l.id {
+		return false, err
+	}
+	l.keepRenewing(ctx)
+	return true, nil
+}
+
+func (l *Lease) renewal() time.Duration { return l.timeout / 6 }
+
+// keepRenewing alternates between two manifests, so that a long build does not leave hundreds behind.
+func (l *Lease) keepRenewing(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	l.stop = func() { cancel(); <-ended }
+	go func() {
+		defer close(ended)
+		for beat := 1; proc.Sleep(ctx, l.renewal()) == nil; beat++ {
+			if err := l.write(ctx, strconv.Itoa(beat%2)); err != nil && ctx.Err() == nil {
+				l.log.Debugf("renewing the lease: %v", err)
+			}
+		}
+	}()
+}
+
+func (l *Lease) write(ctx context.Context, beat string) error {
+	manifest := l.manifest(beat)
+	if !slices.Contains(l.written, manifest.Digest()) {
+		l.written = append(l.written, manifest.Digest())
+	}
+	return l.registry.Tag(ctx, l.ref, manifest)
+}
+
+// releaseLimit keeps a registry that is down from holding up an exit: the lease will then time out.
+const releaseLimit = 10 * time.Second
+
+// Release frees the lease if it is ours, and deletes what we wrote if the registry allows that.
+// It works after the context has ended.
+func (l *Lease) Release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
+	defer cancel()
+	if l.stop != nil {
+		l.stop()
+	}
+	if len(l.written) == 0 {
+		return
+	}
+	if state, _ := l.read(ctx); state.id == l.id {
+		_ = l.write(ctx, released) // Where tags are immutable, the delete below frees it.
+	}
+	for _, digest := range l.written {
+		if l.registry.Delete(ctx, l.ref.Repo, digest) != nil {
+			return
+		}
+	}
+}

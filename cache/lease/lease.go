@@ -1,0 +1,123 @@
+// Package lease lets the machines that miss the same key agree on one to build it, through a tag in the registry.
+//
+// Registries have no conditional write, so the claim is Fischer's: see the lease free, write it, wait for longer
+// than anyone else's look and write can take, and look again. The holder keeps rewriting it. A lease is dead when
+// a watcher has seen no change for its timeout, by the watcher's own stopwatch: no two clocks are ever compared.
+//
+// The lease only saves work. Whenever the registry will not carry it, the caller goes on without.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strconv"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/ui"
+)
+
+// DefaultTimeout is how long a holder may be silent. It renews six times in that, and watchers look thirty times.
+const DefaultTimeout = time.Minute
+
+// The annotations of a lease are a stored format: see docs/formats.md.
+const (
+	annotationID      = "imgkey.lease.id"
+	annotationHolder  = "imgkey.lease.holder"
+	annotationSince   = "imgkey.lease.since"
+	annotationTimeout = "imgkey.lease.timeout"
+	annotationBeat    = "imgkey.lease.beat"
+
+	released = "released" // the last beat
+)
+
+// Lease is one process's view of the lease on a key.
+type Lease struct {
+	registry *registry.Client
+	ref      cache.Ref
+	timeout  time.Duration
+	log      *ui.Log
+	id       string
+	since    time.Time
+	written  []v1.Hash
+	stop     func() // ends the renewals
+}
+
+// Options configures a Lease.
+type Options struct {
+	Registry *registry.Client
+	Repo     string
+	Key      hashing.Key
+	Timeout  time.Duration
+	Log      *ui.Log
+}
+
+// New returns the lease on a key, not yet taken.
+func New(options Options) *Lease {
+	return &Lease{
+		registry: options.Registry, timeout: options.Timeout, log: options.Log, id: rand.Text(),
+		ref: cache.Ref{Repo: options.Repo, Tag: cache.Tag{Kind: cache.LeaseTag, ID: options.Key.Hex()}.String()},
+	}
+}
+
+// State is a lease as the registry has it.
+type State struct {
+	Holder  string
+	Since   time.Time // by the holder's clock: for people, and for prune after days
+	Free    bool
+	id      string
+	beat    string
+	timeout time.Duration
+}
+
+// Parse reads a manifest's annotations, and reports whether they are a lease's.
+func Parse(annotations map[string]string) (State, bool) {
+	state := State{Holder: annotations[annotationHolder], id: annotations[annotationID], beat: annotations[annotationBeat]}
+	state.Since, _ = time.Parse(time.RFC3339, annotations[annotationSince])
+	state.timeout, _ = time.ParseDuration(annotations[annotationTimeout])
+	state.Free = state.id == "" || state.beat == released
+	return state, state.id != ""
+}
+
+func (l *Lease) read(ctx context.Context) (State, error) {
+	raw, err := l.registry.Manifest(ctx, l.ref)
+	if errors.Is(err, cache.ErrNotFound) {
+		return State{Free: true}, nil
+	} else if err != nil {
+		return State{}, err
+	}
+	doc, err := cache.ParseDocument(raw)
+	state, _ := Parse(doc.Annotations)
+	return state, err
+}
+
+// manifest has a layer because some registries refuse a manifest with none.
+func (l *Lease) manifest(beat string) *cache.Image {
+	return cache.Image{
+		MediaType: types.OCIManifestSchema1,
+		Config:    cache.BytesBlob(types.OCIConfigJSON, []byte("{}")),
+		Layers:    []cache.Blob{cache.BytesBlob(types.OCIUncompressedLayer, make([]byte, 1024))},
+		Annotations: map[string]string{
+			annotationID: l.id, annotationHolder: holderName(), annotationBeat: beat,
+			annotationSince: l.since.UTC().Format(time.RFC3339), annotationTimeout: l.timeout.String(),
+		},
+	}.Sealed()
+}
+
+func holderName() string {
+	host, _ := os.Hostname()
+	name := host + " (pid " + strconv.Itoa(os.Getpid()) + ")"
+	if run := os.Getenv("GITHUB_RUN_ID"); run != "" {
+		return name + ", job " + os.Getenv("GITHUB_JOB") + " of run " + run
+	} else if job := os.Getenv("CI_JOB_ID"); job != "" {
+		return name + ", job " + job
+	}
+	return name
+}

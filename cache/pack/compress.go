@@ -1,0 +1,67 @@
+package pack
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/klauspost/compress/zstd"
+	"github.com/klauspost/pgzip"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/imgkey/imgkey/cache"
+)
+
+const copySize = 256 << 10
+
+// blobWriter compresses into a file, on every core.
+type blobWriter struct {
+	stopped    func() error
+	file       *os.File
+	sum        digest.Digester
+	compressor io.WriteCloser
+	mediaType  types.MediaType
+}
+
+func (o Options) newBlob(ctx context.Context) (*blobWriter, error) {
+	file, err := os.CreateTemp(o.Dir, "blob")
+	if err != nil {
+		return nil, err
+	}
+	w := &blobWriter{stopped: func() error { return context.Cause(ctx) }, file: file, sum: digest.SHA256.Digester()}
+	out := io.MultiWriter(file, w.sum.Hash())
+	if o.Compression == cache.Gzip {
+		w.compressor, w.mediaType = pgzip.NewWriter(out), types.OCILayer
+		return w, nil
+	}
+	// The blob's digest is its checksum. The encoder takes one core as an order to write another format,
+	// and a layer must come out the same on every machine for a registry to know it again.
+	w.mediaType = types.OCILayerZStd
+	w.compressor, err = zstd.NewWriter(out, zstd.WithConcurrentBlocks(true), zstd.WithEncoderCRC(false),
+		zstd.WithEncoderConcurrency(max(2, runtime.GOMAXPROCS(0))), zstd.WithWindowSize(4<<20))
+	return w, err
+}
+
+func (w *blobWriter) Write(p []byte) (int, error) {
+	if err := w.stopped(); err != nil {
+		return 0, err
+	}
+	return w.compressor.Write(p)
+}
+
+// finish closes the blob. It returns the error of the writing, if there was one.
+func (w *blobWriter) finish(writing error) (cache.Blob, error) {
+	closing := w.compressor.Close()
+	size, seeking := w.file.Seek(0, io.SeekCurrent)
+	if err := errors.Join(seeking, w.file.Close()); writing == nil {
+		writing = errors.Join(closing, err)
+	}
+	descriptor := v1.Descriptor{MediaType: w.mediaType, Size: size, Digest: hashOf(w.sum)}
+	return cache.FileBlob(descriptor, w.file.Name()), writing
+}
+
+func hashOf(sum digest.Digester) v1.Hash { return v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()} }

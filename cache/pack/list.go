@@ -1,0 +1,117 @@
+package pack
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/imgkey/imgkey/cache"
+)
+
+// listHeader starts a file list, which is a stored format: see docs/formats.md.
+const listHeader = "imgkey files 1: %d base layers, %d dead bytes\n"
+
+// List describes the files of a published image, so that the next one can be compared with it unseen.
+type List struct {
+	baseLayers int
+	dead       int64 // bytes in its own layers that later ones hide
+	files      map[string]listed
+}
+
+type listed struct {
+	signature string // of all but the mtime
+	size      int64
+	mtime     int64
+}
+
+func (r rootFS) list() map[string]listed {
+	files := map[string]listed{}
+	for file, names := range r.names() {
+		h := file.header
+		// With the names in it, a change to who is linked with whom changes every one of them.
+		described := fmt.Appendf(nil, "%c %o %d %d %d %d %q %q %q", h.Typeflag, h.Mode, h.Uid, h.Gid, h.Devmajor, h.Devminor, h.Linkname, h.PAXRecords, names)
+		if h.Typeflag == tar.TypeReg {
+			described = append(described, file.digest[:]...)
+		}
+		sum := sha256.Sum256(described)
+		entry := listed{signature: fmt.Sprintf("%x", sum[:16]), size: h.Size, mtime: h.ModTime.Unix()}
+		for _, name := range names {
+			files[name], entry.size = entry, 0
+		}
+	}
+	return files
+}
+
+// compiledSources returns the Python sources that have a cached .pyc, which is valid only while they keep their mtime.
+func compiledSources(files map[string]listed) map[string]bool {
+	sources := map[string]bool{}
+	for name := range files {
+		dir, base := path.Split(name)
+		if !strings.HasSuffix(base, ".pyc") {
+			continue
+		}
+		module, _, _ := strings.Cut(base, ".")
+		sources[strings.TrimSuffix(dir, "__pycache__/")+module+".py"] = true
+	}
+	return sources
+}
+
+// Image returns the list as an image of its own, which is the one way to keep a blob in any registry.
+func (l *List) Image() (*cache.Image, error) {
+	var packed bytes.Buffer
+	w, err := zstd.NewWriter(&packed, zstd.WithEncoderConcurrency(1))
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(w, listHeader, l.baseLayers, l.dead)
+	for _, name := range slices.Sorted(maps.Keys(l.files)) {
+		file := l.files[name]
+		fmt.Fprintln(w, file.signature, file.size, file.mtime, strconv.QuoteToASCII(name))
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	return cache.Image{
+		MediaType: types.OCIManifestSchema1,
+		Config:    cache.BytesBlob(types.OCIConfigJSON, []byte("{}")),
+		Layers:    []cache.Blob{cache.BytesBlob(types.OCILayerZStd, packed.Bytes())},
+	}.Sealed(), nil
+}
+
+// ReadList reads what List.Image made.
+func ReadList(ctx context.Context, image *cache.Image) (*List, error) {
+	if len(image.Layers) != 1 {
+		return nil, fmt.Errorf("%s is not a file list", image.Digest())
+	}
+	content, err := image.Layers[0].Uncompressed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	l, lines := &List{files: map[string]listed{}}, bufio.NewScanner(content)
+	lines.Scan()
+	_, err = fmt.Sscanf(lines.Text()+"\n", listHeader, &l.baseLayers, &l.dead)
+	for err == nil && lines.Scan() {
+		var file listed
+		var name string
+		_, err = fmt.Sscanf(lines.Text(), "%s %d %d %q", &file.signature, &file.size, &file.mtime, &name)
+		l.files[name] = file
+	}
+	if lines.Err() != nil {
+		return nil, lines.Err()
+	} else if err != nil {
+		return nil, fmt.Errorf("reading a file list: %w", err)
+	}
+	return l, nil
+}

@@ -1,0 +1,113 @@
+// Package pack turns an image as built into the blobs that are published: it compresses its layers,
+// or cuts its files into new ones on top of an earlier image's. It talks to no registry and no engine.
+package pack
+
+import (
+	"context"
+	"io"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/imgkey/imgkey/cache"
+)
+
+// Options says how to pack.
+type Options struct {
+	Dir         string // for the compressed blobs
+	Compression cache.Compression
+	// Legacy asks for Docker's own media types, the only ones that every client of the last ten years reads.
+	// They go with gzip.
+	Legacy bool
+	// Known holds blobs that exist already, by the digest of their tar stream. They are used as they are.
+	Known map[v1.Hash]cache.Blob
+	// Ready is told of each layer as soon as it is settled, so that it can be on its way while the next is packed.
+	Ready func(cache.Blob)
+}
+
+// built is an image as a builder left it.
+type built struct {
+	raw    []byte
+	config *v1.ConfigFile
+	layers []v1.Layer
+}
+
+func open(image v1.Image) (b built, err error) {
+	if b.raw, err = image.RawConfigFile(); err != nil {
+		return b, err
+	}
+	if b.config, err = image.ConfigFile(); err != nil {
+		return b, err
+	}
+	b.layers, err = image.Layers()
+	return b, err
+}
+
+// AsBuilt packs an image with the layers and the config that it has.
+func AsBuilt(ctx context.Context, image v1.Image, options Options) (*cache.Image, error) {
+	b, err := open(image)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := options.compressLayers(ctx, b, len(b.layers))
+	if err != nil {
+		return nil, err
+	}
+	return options.manifest(b.raw, b.config, layers), nil
+}
+
+// compressLayers returns blobs for the first n layers.
+func (o Options) compressLayers(ctx context.Context, b built, n int) ([]cache.Blob, error) {
+	var blobs []cache.Blob
+	for i, layer := range b.layers[:n] {
+		blob, known := o.Known[b.config.RootFS.DiffIDs[i]]
+		if !known || !o.accepts(blob) {
+			var err error
+			if blob, err = o.compress(ctx, layer); err != nil {
+				return nil, err
+			}
+		}
+		blobs = append(blobs, o.settle(blob))
+	}
+	return blobs, nil
+}
+
+// accepts lets gzip into a zstd image, which every engine that reads the one reads too, but not the reverse.
+func (o Options) accepts(blob cache.Blob) bool {
+	return blob.Compression() == cache.Gzip || blob.Compression() == o.Compression
+}
+
+func (o Options) compress(ctx context.Context, layer v1.Layer) (cache.Blob, error) {
+	content, err := layer.Uncompressed()
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	defer content.Close()
+	w, err := o.newBlob(ctx)
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	_, err = io.CopyBuffer(w, struct{ io.Reader }{content}, make([]byte, copySize))
+	return w.finish(err)
+}
+
+// settle gives a layer the media type of this kind of manifest, and announces it.
+func (o Options) settle(blob cache.Blob) cache.Blob {
+	if blob.Compression() == cache.Gzip && o.Legacy {
+		blob.MediaType = types.DockerLayer
+	} else if blob.Compression() == cache.Gzip {
+		blob.MediaType = types.OCILayer
+	}
+	if o.Ready != nil {
+		o.Ready(blob)
+	}
+	return blob
+}
+
+func (o Options) manifest(raw []byte, config *v1.ConfigFile, layers []cache.Blob) *cache.Image {
+	manifestType, configType := types.OCIManifestSchema1, types.OCIConfigJSON
+	if o.Legacy {
+		manifestType, configType = types.DockerManifestSchema2, types.DockerConfigJSON
+	}
+	return cache.Image{MediaType: manifestType, Config: cache.BytesBlob(configType, raw), Layers: layers, Platform: config.Platform()}.Sealed()
+}

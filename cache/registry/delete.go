@@ -1,0 +1,67 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/fault"
+)
+
+// Delete removes a manifest, and with it every tag on it. One that is gone already is no error.
+// Its tags are for the registries that want them removed first.
+func (c *Client) Delete(ctx context.Context, repo string, digest v1.Hash, tags ...string) error {
+	parsed, h, err := c.repository(repo)
+	if err != nil {
+		return err
+	}
+	ref := cache.Ref{Repo: repo}.At(digest)
+	switch h.api {
+	case ECR:
+		if err := h.ecr.deleteImage(ctx, parsed.RepositoryStr(), digest); err != nil {
+			return fault.Registry("deleting %s: %w\nthe role needs ecr:BatchDeleteImage", ref, err)
+		}
+		return nil
+	case GHCR:
+		err = h.ghcr.deleteVersion(ctx, parsed.RepositoryStr(), digest, func(operation func() error) error {
+			return c.retry(ctx, repo, "deleting "+ref.String(), operation)
+		})
+		if isDenied(err) {
+			return fault.Registry("%w\nGH_TOKEN or GITHUB_TOKEN needs the scopes read:packages and delete:packages", err)
+		}
+		return err
+	case Distribution:
+	}
+
+	err = c.deleteManifest(ctx, ref)
+	if code := status(err); (code == http.StatusBadRequest || code == http.StatusConflict) && len(tags) > 0 {
+		for _, tag := range tags {
+			if c.deleteManifest(ctx, ref.With(tag)) != nil {
+				break
+			}
+		}
+		err = c.deleteManifest(ctx, ref)
+	}
+	if code := status(err); code == http.StatusMethodNotAllowed || code == http.StatusBadRequest {
+		return fault.Registry("%w\nthis registry forbids deletes: for distribution, set REGISTRY_STORAGE_DELETE_ENABLED=true; "+
+			"for ECR or GHCR under another name, pass --registry-api", err)
+	}
+	return err
+}
+
+func (c *Client) deleteManifest(ctx context.Context, ref cache.Ref) error {
+	err := c.retry(ctx, ref.Repo, "deleting "+ref.String(), func() error {
+		_, err := c.exchange(ctx, request{
+			method: http.MethodDelete, repo: ref.Repo, path: "manifests/" + ref.Tag, access: remove,
+			want: []int{http.StatusAccepted, http.StatusOK, http.StatusNoContent},
+		})
+		return err
+	})
+	if errors.Is(err, cache.ErrNotFound) {
+		return nil
+	}
+	return err
+}

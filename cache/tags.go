@@ -1,0 +1,61 @@
+package cache
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// TagKind is one of the forms of tag that imgkey writes. They are a stored format: see docs/formats.md.
+type TagKind int
+
+// The kinds of tag.
+const (
+	OtherTag TagKind = iota // an alias, or someone else's
+	KeyTag                  // [VARIANT-]key-ID, with the start of the key
+	TreeTag                 // [VARIANT-]ID, with git's hash of the folder
+	LastTag                 // [VARIANT-]last, on the latest image of the default branch
+	OldTag                  // old-ID, with the start of its digest: keeps an image that lost its tag in sight of prune
+	FilesTag                // files-ID, with the start of an image's digest: its file list
+	LeaseTag                // lease-ID, with the start of the key that is being built
+)
+
+// Tag is a tag taken apart.
+type Tag struct {
+	Kind    TagKind
+	Variant string
+	ID      string
+}
+
+// idLength is as much of a hash as goes in a tag, and the length of git's own.
+const idLength = 40
+
+var prefixes = map[TagKind]string{KeyTag: "key-", LastTag: "last", OldTag: "old-", FilesTag: "files-", LeaseTag: "lease-"}
+
+func (t Tag) String() string {
+	if t.Kind != TreeTag {
+		t.ID = t.ID[:min(len(t.ID), idLength)]
+	}
+	return strings.TrimPrefix(t.Variant+"-", "-") + prefixes[t.Kind] + t.ID
+}
+
+var hashedTag = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:(.+?)-)??(key-|old-|files-|lease-)?([0-9a-f]{40}|[0-9a-f]{64})$`)
+})
+
+// ParseTag recognises imgkey's forms of tag.
+func ParseTag(tag string) Tag {
+	if variant, ok := strings.CutSuffix("-"+tag, "-last"); ok {
+		return Tag{Kind: LastTag, Variant: strings.TrimPrefix(variant, "-")}
+	}
+	parts := hashedTag().FindStringSubmatch(tag)
+	if parts == nil {
+		return Tag{}
+	}
+	for kind, prefix := range prefixes {
+		if prefix == parts[2] && (kind == KeyTag || parts[1] == "") {
+			return Tag{kind, parts[1], parts[3]}
+		}
+	}
+	return Tag{TreeTag, strings.TrimSuffix(strings.TrimSuffix(tag, parts[3]), "-"), parts[3]}
+}
