@@ -23,6 +23,8 @@ const (
 
 	// MountedFrom is set on a layer that is shared with a base, to the base's repository.
 	MountedFrom = "imgkey.mounted-from"
+	// FilesOf is set on a file list, to the digest of the manifest that it describes.
+	FilesOf = "imgkey.files-of"
 )
 
 // Meta is what an image records that later commands cannot work out.
@@ -40,13 +42,19 @@ type Meta struct {
 // ReadMeta reads annotations. The key is empty for an image that is not imgkey's.
 // An annotation that does not parse counts as absent, which errs towards keeping the image.
 func ReadMeta(annotations map[string]string) Meta {
+	meta := ReadMetaWithoutInputs(annotations)
+	_ = json.Unmarshal([]byte(annotations[annotationInputs]), &meta.Inputs)
+	return meta
+}
+
+// ReadMetaWithoutInputs is ReadMeta less its one large part, for a caller that holds thousands.
+func ReadMetaWithoutInputs(annotations map[string]string) Meta {
 	meta := Meta{
 		Key: hashing.Key(annotations[annotationKey]), Variant: annotations[annotationVariant],
 		Source: annotations[annotationSource], Revision: annotations[annotationRevision],
 		FromCommit: annotations[annotationDetermined] == "true",
 	}
 	meta.Published, _ = time.Parse(time.RFC3339, annotations[annotationCreated])
-	_ = json.Unmarshal([]byte(annotations[annotationInputs]), &meta.Inputs)
 	_ = json.Unmarshal([]byte(annotations[annotationAliases]), &meta.Aliases)
 	return meta
 }

@@ -36,6 +36,7 @@ type Analysis struct {
 	Target       int     // in that numbering
 	Args         []Arg   // sorted by name
 	Bases        []string
+	Starts       []string // the bases and named contexts that a FROM names
 	Frontend     string   // the image that `# syntax` names
 	Contexts     []string // the named contexts that are read
 	Root         string   // the base or named context that the target is built on; empty for scratch
@@ -99,7 +100,7 @@ func Analyze(options Options) (*Analysis, error) {
 	if root.base != "scratch" {
 		a.Root = root.base
 	}
-	for _, list := range []*[]string{&a.Bases, &a.Contexts, &a.Notes} {
+	for _, list := range []*[]string{&a.Bases, &a.Starts, &a.Contexts, &a.Notes} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}

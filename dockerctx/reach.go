@@ -92,6 +92,8 @@ func (a *analyzer) startOutside(s *stage) error {
 	}
 	if s.base == "scratch" {
 		s.vars.values["PATH"] = defaultPath
+	} else {
+		a.Starts = append(a.Starts, s.base)
 	}
 	s.vars.open = s.base != "scratch" && (!isContext || a.options.Contexts[name] == ImageContext)
 	return a.readOutside(s.base, source{pattern: ".", line: s.from.StartLine})

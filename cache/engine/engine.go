@@ -71,6 +71,7 @@ type Details struct {
 	ID       string
 	Platform v1.Platform
 	DiffIDs  []string
+	OnBuild  []string
 	Pulled   bool // it has been in a registry
 }
 
@@ -80,10 +81,14 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 	if cerrdefs.IsNotFound(err) {
 		return Details{}, cache.ErrNotFound
 	}
-	return Details{
+	details := Details{
 		ID: found.ID, DiffIDs: found.RootFS.Layers, Pulled: len(found.RepoDigests) > 0,
 		Platform: v1.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant},
-	}, err
+	}
+	if found.Config != nil {
+		details.OnBuild = found.Config.OnBuild
+	}
+	return details, err
 }
 
 // ID returns the ID of an image, or nothing if the engine lacks it.
@@ -123,4 +128,11 @@ func (e *Engine) Save(ctx context.Context, image, dir string) (v1.Image, error) 
 		return nil, fmt.Errorf("saving %s from the engine to %s: %w", image, filepath.Dir(dir), err)
 	}
 	return tarball.ImageFromPath(file.Name(), nil)
+}
+
+// RemoveIfUntagged deletes an image that has lost its last tag to a newer one, unless a container uses it.
+func (e *Engine) RemoveIfUntagged(ctx context.Context, id string) {
+	if found, err := e.api.ImageInspect(ctx, id); err == nil && len(found.RepoTags) == 0 {
+		_ = e.Remove(ctx, id) // The engine refuses while a container uses it.
+	}
 }

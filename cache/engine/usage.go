@@ -72,8 +72,27 @@ func (e *Engine) BuildCacheSize(ctx context.Context) (int64, error) {
 	return usage.BuildCache.TotalSize, err
 }
 
-// TrimBuildCache drops the least recently used of that cache until keep bytes are left, and returns the bytes freed.
-func (e *Engine) TrimBuildCache(ctx context.Context, keep int64) (int64, error) {
-	pruned, err := e.api.BuildCachePrune(ctx, client.BuildCachePruneOptions{All: true, ReservedSpace: keep})
-	return int64(pruned.Report.SpaceReclaimed), err
+// TrimBuildCache drops the least recently used of that cache until keep bytes are left.
+func (e *Engine) TrimBuildCache(ctx context.Context, keep int64) error {
+	_, err := e.api.BuildCachePrune(ctx, client.BuildCachePruneOptions{All: true, ReservedSpace: keep})
+	return err
+}
+
+// PulledAncestors returns the references, by digest, of the pulled images that an image is built on.
+func (e *Engine) PulledAncestors(ctx context.Context, image string) (refs []string) {
+	child, err := e.Inspect(ctx, image)
+	if err != nil {
+		return nil
+	}
+	images, _ := e.api.ImageList(ctx, client.ImageListOptions{}) // With no list there are none to name.
+	for _, other := range images.Items {
+		if len(other.RepoDigests) == 0 || other.ID == child.ID {
+			continue
+		}
+		details, err := e.Inspect(ctx, other.ID)
+		if n := len(details.DiffIDs); err == nil && n <= len(child.DiffIDs) && slices.Equal(details.DiffIDs, child.DiffIDs[:n]) {
+			refs = append(refs, other.RepoDigests[0])
+		}
+	}
+	return refs
 }

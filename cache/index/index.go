@@ -32,6 +32,7 @@ type Entry struct {
 	Ref     string     `json:"ref"`
 	Digest  string     `json:"digest,omitempty"`  // of the manifest, once it has one
 	ImageID string     `json:"imageID,omitempty"` // in the engine
+	Short   string     `json:"short,omitempty"`   // another reference that imgkey gave it there
 	Used    time.Time  `json:"used"`
 	Meta    cache.Meta `json:"meta"`
 }

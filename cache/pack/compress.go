@@ -64,4 +64,6 @@ func (w *blobWriter) finish(writing error) (cache.Blob, error) {
 	return cache.FileBlob(descriptor, w.file.Name()), writing
 }
 
-func hashOf(sum digest.Digester) v1.Hash { return v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()} }
+func hashOf(sum digest.Digester) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()}
+}

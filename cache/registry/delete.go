@@ -29,7 +29,7 @@ func (c *Client) Delete(ctx context.Context, repo string, digest v1.Hash, tags .
 		err = h.ghcr.deleteVersion(ctx, parsed.RepositoryStr(), digest, func(operation func() error) error {
 			return c.retry(ctx, repo, "deleting "+ref.String(), operation)
 		})
-		if isDenied(err) {
+		if IsDenied(err) {
 			return fault.Registry("%w\nGH_TOKEN or GITHUB_TOKEN needs the scopes read:packages and delete:packages", err)
 		}
 		return err

@@ -47,7 +47,7 @@ func (c *Client) retry(ctx context.Context, repo, doing string, operation func()
 			return context.Cause(ctx)
 		case err == nil || local || errors.Is(err, cache.ErrNotFound):
 			return err
-		case isDenied(err) && !renewed && h.renew(ctx):
+		case IsDenied(err) && !renewed && h.renew(ctx):
 			renewed = true
 			continue
 		case errors.Is(err, errStalled):
@@ -76,7 +76,8 @@ func status(err error) int {
 	return 0
 }
 
-func isDenied(err error) bool {
+// IsDenied reports whether the registry refused for want of rights.
+func IsDenied(err error) bool {
 	return status(err) == http.StatusUnauthorized || status(err) == http.StatusForbidden
 }
 
@@ -93,7 +94,7 @@ func advice(h *host, err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "\nname its certificate authority in SSL_CERT_FILE, or pass --insecure-registry"
 	}
-	if !isDenied(err) {
+	if !IsDenied(err) {
 		return ""
 	}
 	text := fmt.Sprintf("\neither the credentials are missing or wrong (`docker login %s`), "+

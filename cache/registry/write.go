@@ -58,7 +58,7 @@ func (c *Client) PutBlob(ctx context.Context, repo string, blob cache.Blob) erro
 		if err != nil || started.status == http.StatusCreated {
 			return err
 		}
-		if err = c.upload(ctx, repo, started.location, blob); err != nil && !isDenied(err) && status(err) != http.StatusRequestEntityTooLarge {
+		if err = c.upload(ctx, repo, started.location, blob); err != nil && !IsDenied(err) && status(err) != http.StatusRequestEntityTooLarge {
 			// A lost session, or bytes spoilt on the way: a new upload may do better.
 			return transient{withoutNotFound(err)}
 		}

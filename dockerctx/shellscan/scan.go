@@ -23,11 +23,12 @@ type Options struct {
 
 // Findings is what a script visibly does. Paths are in the tree, and sorted.
 type Findings struct {
-	Reads    []string // those that exist, in the folder or outside it
-	Writes   []string // in the folder, other than by a copy
-	Copies   []Copy
-	Names    []string // the image names that it accepts, as patterns, when it lists them
-	Warnings []string
+	Reads       []string // those that exist, in the folder or outside it
+	Writes      []string // in the folder, other than by a copy
+	Copies      []Copy
+	Names       []string // the image names that it accepts, as patterns, when it lists them
+	Environment []string // the variables that it reads and never sets
+	Warnings    []string
 }
 
 // Copy is a file or folder that the script copies into its folder.
@@ -51,7 +52,8 @@ func Scan(options Options) (Findings, error) {
 		"1": {imageName}, "GITHUB_WORKSPACE": {"/" + options.Root},
 	}}
 	s.scanFile(options.Script)
-	for _, list := range []*[]string{&s.Reads, &s.Writes, &s.Warnings} {
+	s.Environment = slices.DeleteFunc(s.Environment, func(name string) bool { return s.vars[name] != nil })
+	for _, list := range []*[]string{&s.Reads, &s.Environment, &s.Writes, &s.Warnings} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}

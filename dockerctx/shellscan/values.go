@@ -42,7 +42,9 @@ func (v values) contain(text string) bool {
 }
 
 // globs turns what is not known into wildcards.
-func (v values) globs() values { return v.each(strings.NewReplacer(anything, "*", imageName, "*").Replace) }
+func (v values) globs() values {
+	return v.each(strings.NewReplacer(anything, "*", imageName, "*").Replace)
+}
 
 func isKnown(value string) bool { return !strings.ContainsAny(value, anything+imageName) }
 
@@ -105,7 +107,9 @@ func (s *scanner) parameter(p *syntax.ParamExp) values {
 	case name == "PWD":
 		v = s.dir
 	case !set || len(v) == 0:
-		v = values{anything}
+		if v = (values{anything}); syntax.ValidName(name) && name != "HOME" && name != "PATH" {
+			s.Environment = append(s.Environment, name)
+		}
 	}
 	if p.Exp != nil {
 		switch operand := s.word(p.Exp.Word); p.Exp.Op {

@@ -42,6 +42,14 @@ func Claim(path string) (*Dir, bool) {
 	return &Dir{Path: path, lock: lock}, locked
 }
 
+// InUse reports whether the owner of a folder lives.
+func InUse(path string) bool {
+	dir, free := Claim(path)
+	dir.Release()
+	_, err := os.Stat(path)
+	return !free && err == nil
+}
+
 // Release gives up the folder and leaves it in place.
 func (d *Dir) Release() { d.lock.Close() }
 

@@ -1,0 +1,64 @@
+// Package build makes an image on a miss: with BuildKit, with a project's own script, or by itself for a plain
+// bundle of files. It knows nothing of keys or of where images are published, and never tags in a registry.
+package build
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"strconv"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgkey/imgkey/dockerctx"
+)
+
+// Builder makes one image, for one platform.
+type Builder interface {
+	Build(ctx context.Context, request Request) (Result, error)
+}
+
+// Request is a staged build.
+type Request struct {
+	Dir      string // the builder's own folder, which the caller deletes
+	Tag      string // an unused reference, for a builder whose image lands in the engine
+	Platform string
+	Target   string
+	Analysis *dockerctx.Analysis
+	Context  string            // the folder that holds the staged context
+	Contexts map[string]string // named contexts and pinned bases, as docker's --build-context takes them
+	Frontend string            // the pinned form of the image that `# syntax` names
+	Settings Settings
+	NoCache  bool
+	Pull     bool // look for newer bases
+	Log      io.Writer
+}
+
+// Settings are the options of `docker build` that are outside the key, spelled as it spells them.
+type Settings struct {
+	Secrets, SSH, CacheFrom, CacheTo []string
+	Network, ShmSize                 string
+}
+
+// Result is where a built image is. Exactly one field is set.
+type Result struct {
+	InEngine string   // the request's Tag
+	Image    v1.Image // read on demand from the request's Dir
+}
+
+// Stage fills in the request's contexts from what was hashed. The first selection is the main context.
+// The folders take their names from Dir, which must be new, because BuildKit remembers a context by its name.
+func (r *Request) Stage(selections []dockerctx.Selection) error {
+	for i, selection := range selections {
+		dir := filepath.Join(r.Dir, filepath.Base(r.Dir)+"-"+strconv.Itoa(i))
+		if err := selection.Stage(dir); err != nil {
+			return err
+		}
+		if i == 0 {
+			r.Context = dir
+		} else {
+			r.Contexts[selection.Name] = dir
+		}
+	}
+	return nil
+}

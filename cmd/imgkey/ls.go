@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/urfave/cli/v2"
+
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve"
+)
+
+func lsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "ls",
+		Usage:       "list the images on this machine, or in the registry",
+		ArgsUsage:   "[IMAGE...]",
+		Description: "FREES is what deleting that image alone would free." + example("imgkey ls --remote"),
+		Flags:       withScope(),
+		Action: opened(func(ctx context.Context, in invocation) error {
+			items, err := in.resolver.List(ctx, in.scope())
+			if err != nil {
+				return err
+			}
+			if in.Bool("json") {
+				return printJSON(in.App.Writer, items)
+			}
+			rows := [][]string{{"NAME", "KEY", "SIZE", "FREES", "AGE", "LAST USE", "WHERE", "NEEDED"}}
+			for _, item := range items {
+				needed := map[bool]string{true: "yes", false: "no"}[item.Needed]
+				rows = append(rows, []string{item.Name, shortKey(item), ui.Size(item.Size), ui.Size(item.Frees), since(item.Created), since(item.LastUsed), item.Place, needed})
+			}
+			return printTable(in.App.Writer, rows)
+		}),
+	}
+}
+
+func withScope(own ...cli.Flag) []cli.Flag {
+	return withProject(append(own,
+		toggle("", "remote", "work on the registry, not on this machine"),
+		toggle("", "tree-tags", "count the images of the tree-hash step, from before imgkey, as imgkey's own"),
+	)...)
+}
+
+func (in invocation) scope() resolve.Scope {
+	return resolve.Scope{Remote: in.Bool("remote"), TreeTags: in.Bool("tree-tags"), Images: in.Args().Slice()}
+}
+
+// shortKey falls back on the end of the reference, for what has no key.
+func shortKey(item resolve.Item) string {
+	key := cmp.Or(item.Key.Hex(), item.Ref[strings.LastIndexAny(item.Ref, "/:-")+1:])
+	return key[:min(12, len(key))]
+}
+
+func since(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return strings.ToLower(units.HumanDuration(time.Since(t)))
+}

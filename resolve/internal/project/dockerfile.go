@@ -1,0 +1,180 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/containerd/platforms"
+
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/resolve/internal/config"
+)
+
+// DefaultPlatform is the same on every host, so that a laptop finds CI's image.
+const DefaultPlatform = "linux/amd64"
+
+// Build is what BuildKit or the assembler needs for one platform of an image.
+type Build struct {
+	Platform   string
+	Target     string
+	Analysis   *dockerctx.Analysis
+	Context    dockerctx.Context
+	Selections []dockerctx.Selection // the main context's, then those of named folders
+	Bases      map[string]string     // the reference to build on, by the name of a base or of a docker-image context
+	Outside    []string              // those references as written, for the lock
+	Sources    map[string]string     // the source's name, by the context's
+	Parents    map[string]*Image     // by the context's name
+}
+
+func (p *Project) collectBuilds(ctx context.Context, image *Image, chain []string) error {
+	list, err := normalPlatforms(image.spec.Platforms)
+	if err != nil {
+		return err
+	}
+	options, main, err := p.describeBuild(image)
+	if err != nil {
+		return err
+	}
+	for _, options.Platform = range list {
+		analysis, err := dockerctx.Analyze(options)
+		if err != nil {
+			return err
+		}
+		b := &Build{
+			Platform: options.Platform, Target: options.Target, Analysis: analysis, Context: main,
+			Bases: map[string]string{}, Sources: map[string]string{}, Parents: map[string]*Image{},
+		}
+		image.Builds, image.Notes = append(image.Builds, b), append(image.Notes, analysis.Notes...)
+		recordAnalysis(&image.Inputs, b)
+		for _, base := range analysis.Bases {
+			p.addBase(image, b, base, base)
+		}
+		if err := p.addFiles(ctx, image, b, image.folder, main); err != nil {
+			return err
+		}
+		for _, name := range analysis.Contexts {
+			if err := p.addContext(ctx, image, b, name, chain); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func normalPlatforms(texts []config.Text) ([]string, error) {
+	var list []string
+	for _, text := range texts {
+		for spelled := range strings.SplitSeq(text.Value, ",") {
+			if spelled = strings.TrimSpace(spelled); !strings.Contains(spelled, "/") {
+				spelled = "linux/" + spelled // Otherwise the library fills in this host's system.
+			}
+			platform, err := platforms.Parse(spelled)
+			if err != nil {
+				return nil, text.Errorf("%q is not a platform such as linux/amd64 or linux/arm64", text.Value)
+			}
+			list = append(list, platforms.Format(platforms.Normalize(platform)))
+		}
+	}
+	if slices.Sort(list); list == nil {
+		list = []string{DefaultPlatform}
+	}
+	return slices.Compact(list), nil
+}
+
+func recordAnalysis(in *hashing.Inputs, b *Build) {
+	in.Add(hashing.Platform, b.Platform)
+	in.Add(hashing.Target, strconv.Itoa(b.Analysis.Target))
+	for _, words := range b.Analysis.Directives {
+		in.Add(hashing.Directive, words...)
+	}
+	for _, words := range b.Analysis.Instructions {
+		in.Add(hashing.Instruction, words...)
+	}
+	for _, arg := range b.Analysis.Args {
+		in.Add(hashing.Arg, append([]string{arg.Name}, arg.Values...)...)
+	}
+}
+
+// describeBuild reads an image's Dockerfile and lays out its main context.
+func (p *Project) describeBuild(image *Image) (options dockerctx.Options, main dockerctx.Context, err error) {
+	spec := image.spec
+	file := p.inTree(spec.Dockerfile.Value)
+	if spec.Dockerfile.Value == "" {
+		if file, err = p.onlyDockerfile(image); err != nil {
+			return options, main, err
+		}
+	}
+	options = dockerctx.Options{Name: p.show(file), Target: spec.Target.Value, Args: map[string]string{}, Contexts: map[string]dockerctx.ContextKind{}}
+	if options.Dockerfile, err = dockerctx.ReadText(p.tree, file); dockerctx.IsAbsent(err) {
+		return options, main, spec.Dockerfile.Errorf("there is no Dockerfile at %s in %s: correct `dockerfile` or -f", options.Name, p.where())
+	} else if err != nil {
+		return options, main, err
+	}
+	for name, value := range spec.Args {
+		options.Args[name] = value.Value
+	}
+	for name, value := range spec.Contexts {
+		if kind, _ := splitContext(value.Value); kind == imageContext || kind == baseContext {
+			options.Contexts[name] = dockerctx.ImageContext
+		} else {
+			options.Contexts[name] = dockerctx.FilesContext
+		}
+	}
+	main.Tree = dockerctx.Sub(p.tree, image.folder)
+	if main.Ignore, err = p.ignoreFile(file+".dockerignore", path.Join(image.folder, ".dockerignore")); err == nil {
+		main.Includes, err = p.includes(image)
+	}
+	return options, main, err
+}
+
+func (p *Project) onlyDockerfile(image *Image) (string, error) {
+	if plain := path.Join(image.folder, "Dockerfile"); p.Has(p.show(plain)) {
+		return plain, nil
+	}
+	found, err := p.Dockerfiles(p.show(image.folder))
+	if err != nil {
+		return "", err
+	}
+	if len(found) != 1 {
+		return "", image.at().Errorf("%s has %d Dockerfiles %q: name one with `dockerfile` in %s, or with -f", p.show(image.folder), len(found), found, config.FileName)
+	}
+	return p.inTree(found[0]), nil
+}
+
+// Dockerfiles returns the Dockerfiles at or below a folder, as paths of the config.
+func (p *Project) Dockerfiles(dir string) (found []string, err error) {
+	files, err := dockerctx.Walk(p.tree, p.inTree(dir))
+	for _, file := range files {
+		name := file.Name
+		if file.Kind != dockerctx.Folder && !strings.HasSuffix(name, ".dockerignore") &&
+			(strings.HasPrefix(name+".", "Dockerfile.") || strings.HasSuffix(name, ".Dockerfile") || name == "Containerfile") {
+			found = append(found, p.show(file.Path))
+		}
+	}
+	return found, err
+}
+
+// ignoreFile reads the first of the files that exists.
+func (p *Project) ignoreFile(names ...string) (dockerctx.IgnoreFile, error) {
+	for _, name := range names {
+		if text, err := dockerctx.ReadText(p.tree, name); !dockerctx.IsAbsent(err) {
+			return dockerctx.IgnoreFile{Name: p.show(name), Text: text}, err
+		}
+	}
+	return dockerctx.IgnoreFile{}, nil
+}
+
+func (p *Project) addFiles(ctx context.Context, image *Image, b *Build, dir string, from dockerctx.Context) error {
+	selection, err := b.Analysis.Select(from)
+	if err != nil {
+		return err
+	}
+	b.Selections = append(b.Selections, selection)
+	image.Inputs.AddFiles(hashing.File, cmp.Or(from.Name, "."), selection.Files)
+	return p.digest(ctx, dir, selection)
+}

@@ -1,0 +1,107 @@
+package project
+
+import (
+	"maps"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/imgkey/imgkey/resolve/internal/config"
+)
+
+// Flags describes an image as `docker build` would. Context, Dockerfile or Script make it the only image;
+// the rest also apply to the images of imgkey.yaml. Paths are relative to the working folder.
+type Flags struct {
+	Context, Dockerfile, Script string
+	Target                      string
+	Args, Contexts              map[string]string
+	Platforms                   []string
+	Inputs                      []string
+
+	Secrets, SSH, CacheFrom, CacheTo []string
+	Network, ShmSize                 string
+}
+
+// reachKey reports whether any flag may change a key.
+func (f Flags) reachKey() bool {
+	return f.Context+f.Dockerfile+f.Script+f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs) > 0
+}
+
+// Configured reports whether the images are those of imgkey.yaml.
+func (p *Project) Configured() bool {
+	return len(p.Config.Images) > 0 && p.Flags.Context+p.Flags.Dockerfile+p.Flags.Script == ""
+}
+
+// applyFlags lays the flags over an image whose templates have been rendered, so that theirs stay text.
+func (p *Project) applyFlags(image *config.Image) {
+	f := p.Flags
+	local := func(name string) string {
+		if name == "" || filepath.IsAbs(name) {
+			return name
+		}
+		return filepath.Join(p.Dir, name)
+	}
+	set := func(field *config.Text, value string) {
+		if value != "" {
+			*field = config.Text{Value: value}
+		}
+	}
+	add := func(field *[]config.Text, values []string, change func(string) string) {
+		for _, value := range values {
+			*field = append(*field, config.Text{Value: change(value)})
+		}
+	}
+	set(&image.Context, local(f.Context))
+	set(&image.Dockerfile, local(f.Dockerfile))
+	set(&image.Script, local(f.Script))
+	set(&image.Target, f.Target)
+	set(&image.Network, f.Network)
+	set(&image.ShmSize, f.ShmSize)
+	add(&image.Inputs, f.Inputs, local)
+	add(&image.SSH, f.SSH, strings.Clone)
+	add(&image.CacheFrom, f.CacheFrom, strings.Clone)
+	add(&image.CacheTo, f.CacheTo, strings.Clone)
+	add(&image.Secrets, f.Secrets, func(secret string) string {
+		fields := strings.Split(secret, ",")
+		for i, field := range fields {
+			if key, value, _ := strings.Cut(field, "="); (key == "src" || key == "source") && !strings.Contains(secret, "type=env") {
+				fields[i] = key + "=" + local(value)
+			}
+		}
+		return strings.Join(fields, ",")
+	})
+	if len(image.Platforms) == 0 { // Among an image's own platforms, the flag only chooses which to pull.
+		add(&image.Platforms, f.Platforms, strings.Clone)
+	}
+	image.Args, image.Contexts = overlaid(image.Args, f.Args), overlaid(image.Contexts, f.Contexts)
+	for name, value := range f.Contexts {
+		if kind, _ := splitContext(value); kind == folderContext {
+			image.Contexts[name] = config.Text{Value: local(value)}
+		}
+	}
+}
+
+func overlaid(base map[string]config.Text, over map[string]string) map[string]config.Text {
+	all := map[string]config.Text{}
+	maps.Copy(all, base)
+	for name, value := range over {
+		all[name] = config.Text{Value: value}
+	}
+	return all
+}
+
+// checkKind refuses settings that the image's builder would ignore in silence.
+func checkKind(name config.Text, image config.Image) error {
+	wrong, kind, remedy := []string{"Inputs", "Env"}, "a Dockerfile", "`include` and `args` do that"
+	if image.Script.Value != "" {
+		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Contexts", "Platforms"}
+		kind, remedy = "a script", "the script decides that; pass -f to build a Dockerfile instead"
+	}
+	for _, field := range wrong {
+		value := reflect.ValueOf(image).FieldByName(field)
+		if !value.IsZero() && (value.Kind() != reflect.Map || value.Len() > 0) {
+			return name.Errorf("%s is built by %s, so it takes no %s: %s", name.Value, kind, strings.ToLower(field), remedy)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/dockerctx/shellscan"
+	"github.com/imgkey/imgkey/hashing"
+)
+
+// Script is the build script of an image.
+type Script struct {
+	Path     string // on disk
+	Findings shellscan.Findings
+	Outside  []string // the paths outside its folder that it visibly reads, as paths of the config
+
+	tree   dockerctx.Tree
+	folder string
+}
+
+// Drops reports whether the script visibly writes a file of its folder, which is then no input.
+func (s *Script) Drops(name string) bool {
+	name = path.Join(s.folder, name)
+	return slices.Contains(s.Findings.Writes, name) || slices.ContainsFunc(s.Findings.Copies, func(c shellscan.Copy) bool {
+		rel, below := dockerctx.Within(c.To, name)
+		if !below || path.Join(c.From, rel) == name {
+			return false
+		}
+		_, entry, err := dockerctx.Follow(s.tree, path.Join(c.From, rel))
+		return err == nil && entry.Kind != dockerctx.Folder
+	})
+}
+
+// Scan reads a script that runs in folder. Both are paths of the config.
+func (p *Project) Scan(script, folder string) (shellscan.Findings, error) {
+	return shellscan.Scan(shellscan.Options{Tree: p.tree, Root: p.inTree("."), Folder: p.inTree(folder), Script: p.inTree(script)})
+}
+
+// Show returns a path of a script's findings as a path of the config.
+func (p *Project) Show(name string) string { return p.show(name) }
+
+func (p *Project) scriptNamesHint() string {
+	if names := p.KnownNames(); len(names) > 0 {
+		return "; it knows " + strings.Join(names, ", ")
+	}
+	return ""
+}
+
+func (p *Project) collectScript(ctx context.Context, image *Image) error {
+	at := image.spec.Script
+	findings, err := p.Scan(at.Value, p.show(image.folder))
+	if dockerctx.IsAbsent(err) {
+		return at.Errorf("there is no script at %s in %s: correct `script` or --script", p.show(p.inTree(at.Value)), p.where())
+	} else if err != nil {
+		return err
+	}
+	script := &Script{Path: p.OnDisk(at.Value), Findings: findings, tree: p.tree, folder: image.folder}
+	image.Script, image.Notes = script, findings.Warnings
+
+	inside := dockerctx.Selection{Tree: dockerctx.Sub(p.tree, image.folder)}
+	if inside.Files, err = dockerctx.Walk(inside.Tree, "."); err != nil {
+		return err
+	}
+	inside.Files = slices.DeleteFunc(inside.Files, func(file dockerctx.File) bool { return !counts(file) || script.Drops(file.Path) })
+
+	reads := append(slices.Clone(findings.Reads), p.inTree(at.Value))
+	for _, file := range inside.Files {
+		if file.Kind == dockerctx.Link && p.Has(p.show(path.Join(image.folder, file.Path))) {
+			reads = append(reads, path.Join(image.folder, file.Path))
+		}
+	}
+	outside, err := p.outsideFiles(image, reads)
+	if err != nil {
+		return err
+	}
+	relative, _ := filepath.Rel(p.Folder(image), script.Path) // Both are absolute.
+	image.Inputs.Add(hashing.Script, relative, image.ID())
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(values(image.spec.Env)))) {
+		digest := "unset"
+		if value, set := os.LookupEnv(name); set {
+			digest = hashing.Text(value)
+		}
+		image.Inputs.Add(hashing.Env, name, digest)
+	}
+	image.Inputs.AddFiles(hashing.File, ".", inside.Files)
+	image.Inputs.AddFiles(hashing.Input, ".", outside.Files)
+	return cmp.Or(p.digest(ctx, image.folder, inside), p.digest(ctx, image.folder, outside))
+}
+
+// counts leaves out folders, which git does not keep and a script may make, and git's own files.
+func counts(file dockerctx.File) bool {
+	return file.Kind != dockerctx.Folder && !strings.Contains("/"+file.Path+"/", "/.git/")
+}
+
+// outsideFiles selects the declared inputs, and what the paths that the script reads lead to outside its folder.
+func (p *Project) outsideFiles(image *Image, reads []string) (dockerctx.Selection, error) {
+	visible := len(reads)
+	for _, input := range image.spec.Inputs {
+		found, err := p.matches(input, "inputs")
+		if err != nil {
+			return dockerctx.Selection{}, err
+		}
+		reads = append(reads, found...)
+	}
+	selection := dockerctx.Selection{Tree: configTree{p.tree, p}}
+	for i, name := range reads {
+		at, entry, err := dockerctx.Follow(p.tree, name)
+		if err != nil {
+			return selection, fmt.Errorf("reading %s: %w", p.show(name), err)
+		}
+		if _, inFolder := dockerctx.Within(image.folder, at); inFolder {
+			continue
+		}
+		if i < visible {
+			image.Script.Outside = append(image.Script.Outside, p.show(at))
+		}
+		files := []dockerctx.File{{Path: at, Entry: entry}}
+		if entry.Kind == dockerctx.Folder {
+			if files, err = dockerctx.Walk(p.tree, at); err != nil {
+				return selection, err
+			}
+		}
+		for _, file := range files {
+			_, inFolder := dockerctx.Within(image.folder, file.Path)
+			if file.Path = p.show(file.Path); counts(file) && !inFolder {
+				selection.Files = append(selection.Files, file)
+			}
+		}
+	}
+	selection.Files = dockerctx.Sorted(selection.Files)
+	return selection, nil
+}
+
+// configTree opens files by their paths in the config, which unlike a tree's may start with "..".
+type configTree struct {
+	dockerctx.Tree
+	project *Project
+}
+
+func (t configTree) Open(name string) (io.ReadCloser, error) {
+	return t.Tree.Open(t.project.inTree(name))
+}
+
+// Changes hashes a script's inputs again, and says how they differ from those of its key.
+// It is safe for concurrent use.
+func (p *Project) Changes(ctx context.Context, image *Image) ([]string, error) {
+	again := &Image{Name: image.Name, Variant: image.Variant, spec: image.spec, folder: image.folder}
+	if err := p.WithLock(p.Lock).collectScript(ctx, again); err != nil || again.Inputs.Key() == image.Key {
+		return nil, err
+	}
+	return again.Inputs.Diff(image.Inputs.SummaryLike(nil)), nil
+}

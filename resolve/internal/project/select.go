@@ -1,0 +1,214 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/config"
+)
+
+// ErrUnknownImage means that imgkey.yaml has no image of that name.
+var ErrUnknownImage = errors.New("unknown image")
+
+// defaultName is the name of an image that a lone Dockerfile builds.
+const defaultName = "ci"
+
+// Select returns the images that the names stand for, each once and without its key. No name means all.
+func (p *Project) Select(names ...string) ([]*Image, error) {
+	if len(names) == 0 {
+		if names = p.Names(); names == nil {
+			return nil, fault.Invalid("a build script needs the image's name, as in `imgkey resolve NAME`%s", p.scriptNamesHint())
+		}
+	}
+	var images []*Image
+	for _, name := range names {
+		found, err := p.find(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, image := range found {
+			if !slices.Contains(images, image) {
+				images = append(images, image)
+			}
+		}
+	}
+	return images, nil
+}
+
+// Names returns the names of the project's images, or nil if only its script knows them.
+func (p *Project) Names() (names []string) {
+	switch {
+	case p.Configured():
+		for _, image := range p.Config.Images {
+			names = append(names, image.Name.Value)
+		}
+	case p.Flags.Dockerfile != "" || cmp.Or(p.Flags.Script, p.defaultScript()) == "":
+		names = []string{defaultName}
+	}
+	return names
+}
+
+// Exists reports whether there is anything here that describes an image.
+func (p *Project) Exists() bool { return p.Configured() || p.Has(p.defaultContext()) }
+
+func (p *Project) defaultContext() string {
+	if context := p.Flags.Context; context != "" && !filepath.IsAbs(context) {
+		return filepath.Join(p.Dir, context)
+	}
+	return cmp.Or(p.Flags.Context, DefaultContext)
+}
+
+func (p *Project) defaultScript() string {
+	if script := path.Join(p.defaultContext(), "build.sh"); p.Has(script) {
+		return script
+	}
+	return ""
+}
+
+func (p *Project) find(id string) ([]*Image, error) {
+	if p.cells[id] != nil {
+		return p.cells[id], nil
+	}
+	// A whole reference in this registry is used as it is.
+	if rest, ok := strings.CutPrefix(id, p.Registry+"/"); ok && p.Registry != "" {
+		ref := cache.ParseRef(rest)
+		found, err := p.find(ref.Repo)
+		if err != nil || len(found) != 1 {
+			return nil, cmp.Or(err, fault.Invalid("%s is a matrix: name a cell as %s:VARIANT", id, ref.Repo))
+		}
+		return p.renamed(id, found[0], ref.Repo, "", cmp.Or(ref.Tag, "latest")), nil
+	}
+	name, variant, _ := strings.Cut(id, ":")
+	if !p.Configured() {
+		return p.renamed(id, &Image{}, name, variant, ""), nil
+	}
+	cells, err := p.expand(name)
+	if errors.Is(err, ErrUnknownImage) && variant != "" {
+		// ExecuTorch's ci-image:NAME keeps all its images in one repository.
+		if cells, err := p.expand(variant); err == nil && cells[0].Variant == "" {
+			return p.renamed(id, cells[0], name, variant, ""), nil
+		}
+	}
+	if err != nil || variant == "" {
+		return cells, err
+	}
+	var variants []string
+	for _, cell := range cells {
+		if variants = append(variants, cell.Variant); cell.Variant == variant {
+			return []*Image{cell}, nil
+		} else if cell.Variant == "" {
+			return p.renamed(id, cell, name, variant, ""), nil
+		}
+	}
+	return nil, fault.Invalid("%w %s: did you mean %s:%s?", ErrUnknownImage, id, name, config.Nearest(variant, variants))
+}
+
+// renamed returns an image that is built as like is, and published under another name.
+func (p *Project) renamed(id string, like *Image, name, variant, tag string) []*Image {
+	p.cells[id] = []*Image{{Name: name, Variant: variant, Values: like.Values, line: like.line, declared: like.declared, fixedTag: tag}}
+	return p.cells[id]
+}
+
+// expand returns the cells of an image of imgkey.yaml.
+func (p *Project) expand(name string) ([]*Image, error) {
+	if p.cells[name] != nil {
+		return p.cells[name], nil
+	}
+	i := slices.Index(p.Names(), name)
+	if i < 0 {
+		return nil, fault.Invalid("%w %q: %s has none of that name; did you mean %q?", ErrUnknownImage, name, config.FileName, config.Nearest(name, p.Names()))
+	}
+	at, declared := p.Config.Images[i].Name, p.Config.Images[i].Value
+	if len(declared.Matrix) > 0 && declared.Variant.Value == "" {
+		return nil, at.Errorf(`%s has a matrix, so it needs a variant that names each cell, such as "cuda{{.Matrix.cuda}}"`, name)
+	}
+	cells := []config.Cell{{}}
+	for _, matrix := range declared.Matrix {
+		factor, err := p.matrixCells(matrix, true)
+		if err == nil {
+			cells, err = config.Product(at, cells, factor)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	var images []*Image
+	taken := map[string]bool{}
+	for _, cell := range cells {
+		variant, err := p.expandText(declared.Variant, p.templateData(cell))
+		if err != nil {
+			return nil, err
+		}
+		if taken[variant] || variant == "" && len(cells) > 1 {
+			return nil, declared.Variant.Errorf("the variant %q does not tell two cells of %s apart: put every axis in it", variant, name)
+		}
+		taken[variant] = true
+		images = append(images, &Image{Name: name, Variant: variant, Values: cell, line: at.Line, declared: declared})
+	}
+	p.cells[name] = images
+	return images, nil
+}
+
+// matrixCells expands a matrix that is inline, shared by name, or in a file.
+func (p *Project) matrixCells(matrix config.Matrix, mayBeShared bool) ([]config.Cell, error) {
+	name := matrix.Name
+	if name.Value == "" {
+		return matrix.Cells()
+	}
+	if shared, ok := p.Config.Matrices[name.Value]; ok && mayBeShared {
+		return p.matrixCells(shared, false)
+	}
+	text, err := p.read(name.Value)
+	if dockerctx.IsAbsent(err) {
+		return nil, name.Errorf("%q is neither a file nor one of the matrices %q", name.Value, slices.Sorted(maps.Keys(p.Config.Matrices)))
+	} else if err != nil {
+		return nil, err
+	}
+	if matrix, err = config.ParseMatrix(name.Value, text); err != nil {
+		return nil, err
+	}
+	cells, err := matrix.Cells()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name.Value, err)
+	}
+	return cells, nil
+}
+
+// Children returns the images that name another as a context, with their keys.
+func (p *Project) Children(ctx context.Context) ([]*Image, error) {
+	var names []string
+	for _, image := range p.Config.Images {
+		for _, value := range image.Value.Contexts {
+			if kind, _ := splitContext(value.Value); kind == imageContext || strings.HasPrefix(value.Value, "{{") {
+				names = append(names, image.Name.Value)
+			}
+		}
+	}
+	if names == nil {
+		return nil, nil
+	}
+	return p.Images(ctx, names...)
+}
+
+// KnownNames is Names, with those that a script visibly lists. It is empty where nothing describes an image.
+func (p *Project) KnownNames() []string {
+	if !p.Exists() {
+		return nil
+	}
+	if names := p.Names(); names != nil {
+		return names
+	}
+	script := cmp.Or(p.Flags.Script, p.defaultScript())
+	found, _ := p.Scan(script, path.Dir(script)) // A script that cannot be read lists none.
+	return slices.DeleteFunc(found.Names, func(name string) bool { return !syntax().name.MatchString(name) })
+}

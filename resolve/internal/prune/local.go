@@ -1,0 +1,212 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/engine"
+	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/retention"
+	"github.com/imgkey/imgkey/internal/scratch"
+	"github.com/imgkey/imgkey/resolve/internal/site"
+)
+
+// held is one of imgkey's images on this machine.
+type held struct {
+	*candidate
+	entry index.Entry
+}
+
+func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
+	entries := p.Site.Index.All()
+	images := p.inStore(ctx, entries)
+	inEngine, others, err := p.inEngine(ctx, entries)
+	if err != nil {
+		return nil, err
+	}
+	images = append(images, inEngine...)
+
+	source := p.Project.Origin(ctx).Repository
+	ours := func(image held) bool { return p.Project.Exists() && image.entry.Meta.Source == source }
+	var stored []string
+	for _, image := range images {
+		if image.entry.Meta.Source == source || image.entry.Meta.Source == "" {
+			stored = append(stored, image.Name)
+		}
+	}
+	if err := n.compute(ctx, stored); err != nil {
+		return nil, err
+	}
+	plan := &Plan{candidates: others, finish: p.tidyUp}
+	for _, image := range images {
+		ref, policy := cache.ParseRef(image.Ref), &image.policy
+		name, _, _ := strings.Cut(image.Name, ":")
+		why := n.keeps(name, []string{ref.Tag}, image.entry.Meta)
+		image.Needed, policy.Keep, policy.LimitsOnly = why == neededHere, cmp.Or(why, policy.Keep), !ours(image)
+		if unlock, free := scratch.TryLock(p.Site.KeyLock(image.Key)); free {
+			unlock()
+		} else {
+			policy.Keep = cmp.Or(policy.Keep, "being built, published or pulled")
+		}
+		if !p.inScope(image.Name) {
+			image.hidden, policy.Foreign = true, true
+		}
+		plan.candidates = append(plan.candidates, image.candidate)
+	}
+	if len(p.Images) == 0 {
+		plan.candidates = append(plan.candidates, p.files(ctx)...)
+	}
+	return plan, nil
+}
+
+// hold describes an image. Its remover runs under the key's lock, and only if the image is still unused.
+func (p Pruner) hold(entry index.Entry, parts map[string]int64, remove func(context.Context) error) held {
+	ref := cache.ParseRef(entry.Ref)
+	name := site.Name(ref, entry.Meta)
+	if rel, ok := strings.CutPrefix(ref.Repo, p.Project.Repo("")); ok {
+		name = path.Join(path.Dir(rel), name)
+	}
+	return held{entry: entry, candidate: &candidate{
+		Item: Item{
+			Name: name, Key: entry.Meta.Key, Ref: entry.Ref, Digest: cmp.Or(entry.Digest, entry.ImageID),
+			Place: string(entry.Place), Created: entry.Meta.Published, LastUsed: entry.Used,
+		},
+		policy: retention.Item{Series: string(entry.Place) + " " + ref.Repo + " " + name, Time: entry.Used, Parts: parts},
+		remove: func(ctx context.Context) error {
+			unlock, free := scratch.TryLock(p.Site.KeyLock(entry.Meta.Key))
+			defer unlock()
+			if !free || slices.ContainsFunc(p.Site.Index.Find(entry.Meta.Key), func(now index.Entry) bool {
+				return now.Place == entry.Place && now.Ref == entry.Ref && now.Used.After(entry.Used)
+			}) {
+				return errChanged
+			}
+			if err := remove(ctx); err != nil {
+				return err
+			}
+			p.Site.Index.Forget(entry)
+			return nil
+		},
+	}}
+}
+
+func (p Pruner) inStore(ctx context.Context, entries []index.Entry) (images []held) {
+	for _, ref := range p.Site.Store.Refs() {
+		image, err := p.Site.Store.Get(ctx, ref)
+		if err != nil {
+			continue // The store has said why.
+		}
+		entry := index.Entry{Place: index.Store, Ref: ref.String(), Digest: image.Digest().String(), Used: image.Meta().Published, Meta: image.Meta()}
+		if i := slices.IndexFunc(entries, func(e index.Entry) bool { return e.Place == entry.Place && e.Ref == entry.Ref }); i >= 0 {
+			entry.Used = entries[i].Used
+		}
+		parts := map[string]int64{}
+		for _, manifest := range append(image.Manifests(), image) {
+			parts[manifest.Digest().String()] = int64(len(manifest.Raw))
+		}
+		for _, blob := range image.Blobs() {
+			parts[blob.Digest.String()] = blob.Size
+		}
+		images = append(images, p.hold(entry, parts, func(ctx context.Context) error { return p.Site.Store.Untag(ctx, ref) }))
+	}
+	return images
+}
+
+// inEngine returns the images that the index says imgkey put in the engine, and candidates for the engine's others.
+func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []held, others []*candidate, err error) {
+	docker, err := p.Site.Engine(ctx)
+	if err != nil {
+		p.Site.Log.Debugf("leaving the engine out: %v", err)
+		return nil, nil, nil
+	}
+	listed, err := docker.List(ctx)
+	for _, image := range listed {
+		foreign := slices.Clone(image.Refs)
+		for _, entry := range entries {
+			if entry.Place != index.Engine || entry.ImageID != image.ID || !slices.Contains(image.Refs, entry.Ref) {
+				continue
+			}
+			foreign = slices.DeleteFunc(foreign, func(ref string) bool { return ref == entry.Ref || ref == entry.Short })
+			own := p.hold(entry, image.Parts, func(ctx context.Context) error { return removeFromEngine(ctx, docker, entry) })
+			if images = append(images, own); image.InUse {
+				own.policy.Keep = "a container uses it"
+			}
+		}
+		foreign = slices.DeleteFunc(foreign, func(ref string) bool {
+			left := !image.InUse && p.isLeaving(ctx, ref)
+			if left {
+				others = append(others, &candidate{
+					Item:   Item{Name: leavingName, Ref: ref, Place: string(index.Engine)},
+					policy: retention.Item{Parts: image.Parts, Drop: leftBehind},
+					remove: func(ctx context.Context) error { return docker.Remove(ctx, ref) },
+				})
+			}
+			return left
+		})
+		if len(foreign) > 0 || len(image.Refs) == 0 {
+			others = append(others, &candidate{hidden: true, policy: retention.Item{Parts: image.Parts, Foreign: true}})
+		}
+	}
+	return images, others, err
+}
+
+// isLeaving reports whether a reference is a temporary one of a run that is over.
+func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
+	if parsed := cache.ParseRef(ref); parsed.Repo == site.BuildRepo {
+		cacheID, rest, _ := strings.Cut(parsed.Tag, "-")
+		id, _, _ := strings.Cut(rest, "-")
+		return cacheID == p.Site.ID() && !scratch.InUse(p.Site.Path(site.Scratch, id))
+	}
+	return engine.IsAbandonedRelay(ctx, ref)
+}
+
+func removeFromEngine(ctx context.Context, docker *engine.Engine, entry index.Entry) error {
+	used, err := docker.UsedImages(ctx)
+	if err != nil {
+		return err
+	}
+	if used[entry.ImageID] {
+		return errChanged
+	}
+	for _, ref := range []string{entry.Short, entry.Ref} {
+		if ref != "" && docker.ID(ctx, ref) == entry.ImageID {
+			err = errors.Join(err, docker.Remove(ctx, ref))
+		}
+	}
+	return err
+}
+
+// tidyUp frees the blobs of what was untagged, forgets what is gone, and shrinks the index.
+func (p Pruner) tidyUp(ctx context.Context) error {
+	if err := p.Site.Store.Sweep(ctx, p.Now); err != nil {
+		return err
+	}
+	for _, entry := range p.Site.Index.All() {
+		if p.isGone(ctx, entry) {
+			p.Site.Index.Forget(entry)
+		}
+	}
+	p.Site.Index.Compact()
+	return nil
+}
+
+// isGone is false when it cannot be told. An entry for a registry only spares a twin's build, and expires.
+func (p Pruner) isGone(ctx context.Context, entry index.Entry) bool {
+	switch entry.Place {
+	case index.Store:
+		return !slices.Contains(p.Site.Store.Refs(), cache.ParseRef(entry.Ref))
+	case index.Engine:
+		docker, err := p.Site.Engine(ctx)
+		if err != nil {
+			return false
+		}
+		_, err = docker.Inspect(ctx, entry.ImageID)
+		return errors.Is(err, cache.ErrNotFound)
+	default:
+		return p.Now.Sub(entry.Used) > 30*leaseLife
+	}
+}

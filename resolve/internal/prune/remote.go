@@ -1,0 +1,242 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/cache/retention"
+	"github.com/imgkey/imgkey/internal/fault"
+)
+
+// What is in a registry beside images.
+const (
+	leaseName = "(lease)"
+	listName  = "(file list)"
+)
+
+// leaseLife is longer than any build, by a margin that covers any wrong clock.
+const leaseLife = 24 * time.Hour
+
+// repositories lists the repositories in scope.
+func (p Pruner) repositories(ctx context.Context, n *needs) (repos []*repository, err error) {
+	var names []string
+	for _, id := range p.Images {
+		name, _, _ := strings.Cut(id, ":")
+		names = append(names, name)
+	}
+	if names == nil {
+		if names, err = n.findNames(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if names == nil {
+		return nil, fault.Invalid("this project does not list its images, and a registry cannot be asked for them: name them")
+	}
+	lists, listing := errgroup.WithContext(ctx)
+	lists.SetLimit(4)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		repo := newRepository(p.Site.Registry, name, p.Project.Repo(name))
+		repos = append(repos, repo)
+		lists.Go(func() error {
+			_, err := repo.refresh(listing)
+			return err
+		})
+	}
+	return repos, lists.Wait()
+}
+
+func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
+	repos, err := p.repositories(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	var stored []string
+	listed := map[string]bool{}
+	for _, repo := range repos {
+		_, path, _ := strings.Cut(repo.repo, "/")
+		listed[path] = true
+		if err := p.dateTreeTags(ctx, repo); err != nil {
+			return nil, err
+		}
+		for _, m := range repo.sorted() {
+			if p.owns(ctx, m) {
+				stored = append(stored, repo.id(m))
+			}
+		}
+	}
+	if err := n.compute(ctx, stored); err != nil {
+		return nil, err
+	}
+	plan := &Plan{finish: func(context.Context) error { return nil }}
+	for _, repo := range repos {
+		plan.candidates = append(plan.candidates, p.candidatesOf(ctx, repo, n, listed)...)
+	}
+	return plan, nil
+}
+
+func isTreeTag(tag string) bool { return cache.ParseTag(tag).Kind == cache.TreeTag }
+
+// owns reports whether imgkey published an image from this repository, or was told to take it for its own.
+func (p Pruner) owns(ctx context.Context, m *manifest) bool {
+	if m.meta.Key == "" {
+		return p.TreeTags && slices.ContainsFunc(m.tags, isTreeTag)
+	}
+	return m.meta.Source == p.Project.Origin(ctx).Repository && (m.meta.Source != "" || p.Project.Exists())
+}
+
+func (r *repository) id(m *manifest) string {
+	variant := m.meta.Variant
+	if i := slices.IndexFunc(m.tags, isTreeTag); m.meta.Key == "" && i >= 0 {
+		variant = cache.ParseTag(m.tags[i]).Variant
+	}
+	return strings.TrimSuffix(r.name+":"+variant, ":")
+}
+
+// dateTreeTags takes the age of an image of the tree-hash step from its config.
+func (p Pruner) dateTreeTags(ctx context.Context, repo *repository) error {
+	reads, reading := errgroup.WithContext(ctx)
+	reads.SetLimit(registry.Parallelism)
+	for _, m := range repo.sorted() {
+		if m.meta.Key != "" || !p.owns(ctx, m) {
+			continue
+		}
+		reads.Go(func() error {
+			image, err := repo.client.Get(reading, cache.Ref{Repo: repo.repo}.At(m.digest))
+			if err != nil {
+				return err
+			}
+			config, err := image.Manifests()[0].ConfigFile(reading)
+			if err == nil {
+				m.meta.Published = config.Created.Time
+			}
+			return err
+		})
+	}
+	return reads.Wait()
+}
+
+// foreignTag returns a tag of the image that is not imgkey's own, if there is one.
+func (p Pruner) foreignTag(m *manifest) string {
+	for _, tag := range m.tags {
+		isAlias := slices.ContainsFunc(m.meta.Aliases, func(pattern string) bool {
+			matched, _ := regexp.MatchString(pattern, tag) // A pattern that does not compile claims no tag.
+			return matched
+		})
+		parsed := cache.ParseTag(tag)
+		own := map[cache.TagKind]bool{
+			cache.KeyTag:  parsed.ID == m.meta.Key.Short(),
+			cache.LastTag: parsed.Variant == m.meta.Variant,
+			cache.OldTag:  strings.HasPrefix(m.digest.Hex, parsed.ID),
+			// A commit's name has the form of a tree's, and is someone's own tag.
+			cache.TreeTag: (m.meta.Key == "" || parsed.Variant == m.meta.Variant) && parsed.ID != m.meta.Revision,
+		}
+		if !isAlias && !own[parsed.Kind] {
+			return tag
+		}
+	}
+	return ""
+}
+
+func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, listed map[string]bool) (candidates []*candidate) {
+	tagged := repo.sorted()
+	lists, building, inIndex := map[string]*manifest{}, map[string]bool{}, map[v1.Hash]bool{}
+	for _, m := range tagged {
+		if m.filesOf != "" && len(m.tags) == 1 {
+			lists[m.filesOf] = m
+		} else if m.lease != nil && !m.lease.Free && p.Now.Sub(m.lease.Since) < leaseLife {
+			building[cache.ParseTag(m.tags[0]).ID] = true
+		}
+		for _, child := range m.children {
+			inIndex[child] = true
+		}
+	}
+	elsewhere := &candidate{hidden: true, policy: retention.Item{Foreign: true, Parts: map[string]int64{}}}
+	for _, m := range tagged {
+		c := &candidate{
+			Item:   Item{Name: repo.id(m), Key: m.meta.Key, Ref: repo.repo + ":" + mainTag(m), Digest: m.digest.String(), Tags: m.tags, Place: "registry", Created: m.meta.Published},
+			policy: retention.Item{Time: m.meta.Published, Parts: map[string]int64{}},
+			remove: func(ctx context.Context) error { return repo.remove(ctx, m) },
+		}
+		isOld := cache.ParseTag(mainTag(m)).Kind == cache.OldTag
+		switch {
+		case m.filesOf != "" && repo.has(m.filesOf) || isOld && inIndex[m.digest]:
+			continue // It goes or stays with its image.
+		case m.filesOf != "" && len(m.tags) == 1:
+			c.Name, c.policy.Drop = listName, "its image is gone"
+		case m.lease != nil && len(m.tags) == 1:
+			c.Name, c.Created, c.policy.Drop = leaseName, m.lease.Since, "nobody holds it"
+			if building[cache.ParseTag(m.tags[0]).ID] {
+				c.policy.Keep = "held by " + m.lease.Holder
+			}
+		case !p.owns(ctx, m) || !p.inScope(c.Name):
+			c.hidden, c.policy.Foreign = true, true
+		default:
+			c.policy.Keep = n.keeps(repo.name, m.tags, m.meta)
+			c.Needed = c.policy.Keep == neededHere
+			c.policy.Keep = cmp.Or(c.policy.Keep, p.shields(m, building, inIndex))
+			if !isOld {
+				c.policy.Series = c.Name
+			}
+		}
+		for _, member := range repo.family(m) {
+			for _, part := range []*manifest{member, lists[member.digest.String()]} {
+				part.addParts(c.policy.Parts, elsewhere.policy.Parts, listed)
+			}
+		}
+		candidates = append(candidates, c)
+	}
+	return append(candidates, elsewhere)
+}
+
+func (p Pruner) inScope(id string) bool {
+	name, _, _ := strings.Cut(id, ":")
+	return len(p.Images) == 0 || slices.Contains(p.Images, id) || slices.Contains(p.Images, name)
+}
+
+// shields gives the reasons to stay that lie in the registry itself.
+func (p Pruner) shields(m *manifest, building map[string]bool, inIndex map[v1.Hash]bool) string {
+	switch tag := p.foreignTag(m); {
+	case tag != "":
+		return "someone else's tag " + tag
+	case building[m.meta.Key.Short()]:
+		return "being published"
+	case inIndex[m.digest]:
+		return "part of an index"
+	case m.meta.Published.Unix() <= 0:
+		return "its age is unknown"
+	}
+	return ""
+}
+
+func (r *repository) has(digest string) bool {
+	hash, _ := v1.NewHash(digest) // What is no digest names no manifest.
+	return r.manifests[hash] != nil
+}
+
+// addParts counts a manifest's bytes. A layer that was mounted from a repository out of sight is held there too.
+func (m *manifest) addParts(parts, elsewhere map[string]int64, listed map[string]bool) {
+	if m == nil {
+		return
+	}
+	parts[m.digest.Hex] = m.size
+	for _, b := range m.blobs {
+		if parts[b.digest.Hex] = b.size; b.mountedFrom != "" && !listed[b.mountedFrom] {
+			elsewhere[b.digest.Hex] = b.size
+		}
+	}
+}
+
+// mainTag picks the tag that says most about an image.
+func mainTag(m *manifest) string {
+	rank := map[cache.TagKind]int{cache.KeyTag: -3, cache.TreeTag: -2, cache.OldTag: -1}
+	return slices.MinFunc(m.tags, func(a, b string) int { return rank[cache.ParseTag(a).Kind] - rank[cache.ParseTag(b).Kind] })
+}

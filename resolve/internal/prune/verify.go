@@ -1,0 +1,132 @@
+package prune
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/registry"
+)
+
+// Finding is the state of one image.
+type Finding struct {
+	Ref      string `json:"ref"`
+	Place    string `json:"place"`
+	Problem  string `json:"problem,omitempty"`
+	Repaired bool   `json:"repaired,omitempty"` // it was dropped, so that the next resolve builds it
+}
+
+// Verify checks every image in scope. With repair it drops those that are broken.
+func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
+	if p.Remote {
+		return p.verifyRegistry(ctx, repair)
+	}
+	findings := []Finding{}
+	for _, ref := range p.Site.Store.Refs() {
+		image, problem := p.Site.Store.Check(ctx, ref)
+		if problem == nil {
+			problem = cache.CheckKey(ref, image.Meta().Key)
+		}
+		if err := context.Cause(ctx); err != nil {
+			return findings, err
+		}
+		finding := Finding{Ref: ref.String(), Place: string(index.Store)}
+		if problem != nil {
+			finding.Problem, finding.Repaired = problem.Error(), repair && p.Site.Store.Untag(ctx, ref) == nil
+		}
+		findings = append(findings, finding)
+	}
+	for _, entry := range p.Site.Index.All() {
+		finding := Finding{Ref: entry.Ref, Place: string(entry.Place)}
+		switch gone := entry.Place != index.Registry && p.isGone(ctx, entry); {
+		case gone && repair:
+			p.Site.Index.Forget(entry)
+		case gone:
+			finding.Problem = "the index lists it, and it is gone"
+			findings = append(findings, finding)
+		case entry.Place == index.Engine:
+			findings = append(findings, finding)
+		}
+	}
+	if repair {
+		return findings, p.Site.Store.Sweep(ctx, p.Now)
+	}
+	return findings, nil
+}
+
+func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, error) {
+	repos, err := p.repositories(ctx, &needs{pruner: p})
+	if err != nil {
+		return nil, err
+	}
+	findings := []Finding{}
+	for _, repo := range repos {
+		images := slices.DeleteFunc(repo.sorted(), func(m *manifest) bool {
+			return m.meta.Key == "" && cache.ParseTag(mainTag(m)).Kind != cache.KeyTag || !p.inScope(repo.id(m))
+		})
+		missing, err := repo.missingBlobs(ctx, images)
+		if err != nil {
+			return findings, err
+		}
+		for _, m := range images {
+			finding := Finding{Ref: repo.repo + ":" + mainTag(m), Place: "registry", Problem: repo.lacks(m, missing)}
+			// Deleting takes every tag along, so a whole image that has a good one stays.
+			droppable := finding.Problem != "" && p.owns(ctx, m) || len(m.tags) == 1 && m.meta.Key == ""
+			for _, tag := range m.tags {
+				if err := cache.CheckKey(cache.Ref{Repo: repo.repo, Tag: tag}, m.meta.Key); err != nil {
+					finding.Problem, droppable = cmp.Or(finding.Problem, err.Error()), droppable || len(m.tags) == 1
+				}
+			}
+			if repair && finding.Problem != "" && droppable {
+				if err := repo.remove(ctx, m); err != nil {
+					return findings, err
+				}
+				finding.Repaired = true
+			}
+			findings = append(findings, finding)
+		}
+	}
+	return findings, nil
+}
+
+func (r *repository) missingBlobs(ctx context.Context, images []*manifest) (map[v1.Hash]bool, error) {
+	asked, missing := map[v1.Hash]bool{}, map[v1.Hash]bool{}
+	checks, checking := errgroup.WithContext(ctx)
+	checks.SetLimit(registry.Parallelism)
+	for _, image := range images {
+		for _, m := range r.family(image) {
+			for _, b := range m.blobs {
+				if asked[b.digest] {
+					continue
+				}
+				asked[b.digest] = true
+				checks.Go(func() error {
+					has, err := r.client.HasBlob(checking, r.repo, b.digest)
+					r.mu.Lock()
+					defer r.mu.Unlock()
+					missing[b.digest] = !has
+					return err
+				})
+			}
+		}
+	}
+	return missing, checks.Wait()
+}
+
+func (r *repository) lacks(image *manifest, missing map[v1.Hash]bool) string {
+	for _, m := range r.family(image) {
+		if i := slices.IndexFunc(m.children, func(child v1.Hash) bool { return r.manifests[child] == nil }); i >= 0 {
+			return fmt.Sprintf("the manifest %s is missing", m.children[i])
+		}
+		if i := slices.IndexFunc(m.blobs, func(b blob) bool { return missing[b.digest] }); i >= 0 {
+			return fmt.Sprintf("the blob %s is missing", m.blobs[i].digest)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,144 @@
+package scaffold
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/proc"
+	"github.com/imgkey/imgkey/resolve/internal/project"
+)
+
+// stub stands in for a program that would build, push or change the machine. It writes down its folder and its
+// arguments, and for docker it keeps a copy of the script's folder, which the script may clean up afterwards.
+const stub = `#!/bin/sh
+call=$IMGKEY_CALLS/$(ls "$IMGKEY_CALLS" | wc -l | tr -d ' ')
+mkdir "$call"
+printf '%s\0' "$(pwd -P)" "${0##*/}" "$@" >"$call/argv"
+case "${0##*/} $*" in docker*build*) cp -RP "$IMGKEY_FOLDER" "$call/folder" ;; esac
+`
+
+var stubbed = []string{"docker", "podman", "sudo", "systemctl", "service", "aws"}
+
+const (
+	placeholderRef = "imgkey.invalid/image:tag"
+	// runLimit is ample for a script whose docker does nothing.
+	runLimit = 2 * time.Minute
+)
+
+// recorder runs a build script in a copy of the project.
+type recorder struct {
+	dir, root, folder, script string
+}
+
+// call is one run of a stubbed program.
+type call struct {
+	dir      string
+	argv     []string
+	snapshot string // of the script's folder
+}
+
+func newRecorder(ctx context.Context, p *project.Project, dir, script string) (*recorder, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &recorder{dir: dir, root: filepath.Join(dir, "project")}
+	r.script = filepath.Join(r.root, script)
+	r.folder = filepath.Dir(r.script)
+	for _, program := range stubbed {
+		if err := create(filepath.Join(dir, "bin", program), []byte(stub)); err != nil {
+			return nil, err
+		}
+	}
+	names, err := p.Git.List(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	if err != nil {
+		files, err := dockerctx.Walk(dockerctx.WorkTree(p.Root), ".")
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			names = append(names, file.Path)
+		}
+	}
+	for _, name := range names {
+		if err := copyFile(p.OnDisk(name), filepath.Join(r.root, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	// So that a script which asks git for the root is told of the copy.
+	return r, exec.CommandContext(ctx, "git", "init", "-q", r.root).Run()
+}
+
+func copyFile(from, to string) error {
+	info, err := os.Lstat(from)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil || info.IsDir() {
+		return err
+	}
+	if target, err := os.Readlink(from); err == nil {
+		return os.Symlink(target, to)
+	}
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, info.Mode().Perm()|0o200)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}
+
+// run runs the script with none of the user's environment, and takes out of its folder what it has added.
+// The calls are valid until the next run.
+func (r *recorder) run(ctx context.Context, name string) (calls []call, err error) {
+	log := filepath.Join(r.dir, "calls")
+	before, err := dockerctx.Walk(dockerctx.WorkTree(r.folder), ".")
+	if err := errors.Join(err, os.RemoveAll(log), os.Mkdir(log, 0o700)); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	defer cancel()
+	var output bytes.Buffer
+	cmd := exec.CommandContext(ctx, "bash", "-c", `"$0" "$@"`, r.script, name, "-t", placeholderRef)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = r.folder, &output, &output
+	cmd.Env = []string{
+		"PATH=" + filepath.Join(r.dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + r.dir,
+		"IMGKEY_CALLS=" + log, "IMGKEY_FOLDER=" + r.folder, "DOCKER_HOST=unix://" + filepath.Join(r.dir, "no-engine"),
+	}
+	if err = proc.Run(ctx, cmd); err != nil {
+		lines := strings.Split(strings.TrimSpace(output.String()), "\n")
+		err = fmt.Errorf("%w: %s", err, strings.Join(lines[max(0, len(lines)-3):], "; "))
+	}
+	for n := 0; ; n++ {
+		argv, err := os.ReadFile(filepath.Join(log, strconv.Itoa(n), "argv"))
+		if err != nil {
+			break
+		}
+		words := strings.Split(strings.TrimSuffix(string(argv), "\x00"), "\x00")
+		calls = append(calls, call{dir: words[0], argv: words[1:], snapshot: filepath.Join(log, strconv.Itoa(n), "folder")})
+	}
+	after, _ := dockerctx.Walk(dockerctx.WorkTree(r.folder), ".") // It could be walked a moment ago.
+	for _, file := range after {
+		if !slices.ContainsFunc(before, func(old dockerctx.File) bool { return old.Path == file.Path }) {
+			os.RemoveAll(filepath.Join(r.folder, file.Path))
+		}
+	}
+	return calls, err
+}

@@ -1,0 +1,191 @@
+// Package resolve answers the question of which image belongs to a checkout. It is all that the imgkey command
+// does, for Go programs: Open a Resolver, and call the method that has the command's name.
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/site"
+)
+
+// The kinds of error that a caller may tell apart with errors.Is. They are exit codes 2, 3 and 4.
+var (
+	ErrInvalid  = fault.ErrInvalid
+	ErrMiss     = fault.ErrMiss
+	ErrRegistry = fault.ErrRegistry
+)
+
+// Flags describes an image as `docker build` would.
+type Flags = project.Flags
+
+// KeyMode is the scheme of an image's tag.
+type KeyMode = project.KeyMode
+
+// The schemes.
+const (
+	ContentKeys = project.ContentKeys
+	GitTreeKeys = project.GitTreeKeys
+)
+
+// Options says which project to open, and where its images live. The zero value is the project of the
+// working folder, as its imgkey.yaml describes it.
+type Options struct {
+	Dir      string
+	At       string // a git revision to read in place of the work tree
+	CacheDir string
+	KeyMode  KeyMode
+	Flags    Flags
+
+	Registry         string
+	InsecureRegistry bool
+	RegistryAPI      registry.API
+	CreateRepository bool          // on ECR, which does not create one on a push
+	Timeout          time.Duration // of a request that makes no progress
+	Offline          bool          // ask no registry
+
+	Log            io.Writer // for progress, reasons and build logs
+	Quiet, Verbose bool
+}
+
+// Resolver is one reading of a project. It is not safe for concurrent use.
+type Resolver struct {
+	site    *site.Site
+	project *project.Project
+	log     *ui.Log
+	offline bool
+	close   func()
+}
+
+// Open reads a project. The context bounds all reading of a revision. The caller closes the Resolver.
+func Open(ctx context.Context, options Options) (*Resolver, error) {
+	level := ui.Normal
+	if options.Verbose {
+		level = ui.Verbose
+	} else if options.Quiet {
+		level = ui.Quiet
+	}
+	r := &Resolver{log: ui.New(options.Log, level), offline: options.Offline, close: func() {}}
+	dir, err := options.check()
+	if err != nil {
+		return nil, err
+	}
+	if r.site, err = site.Open(options.CacheDir, r.log); err != nil {
+		return nil, err
+	}
+	r.project, err = project.Open(project.Options{
+		Dir: dir, Registry: options.Registry, KeyMode: options.KeyMode, Flags: options.Flags,
+		MemoDir: r.site.Path(site.Digests), Log: r.log,
+	})
+	if options.At != "" { // The work tree's config may be broken without that mattering.
+		r.project, r.close, err = r.project.At(ctx, options.At)
+	}
+	if err != nil {
+		return nil, err
+	}
+	host, _, _ := strings.Cut(r.project.Registry, "/")
+	r.site.Registry = registry.New(registry.Options{
+		Host: host, Insecure: options.InsecureRegistry, API: options.RegistryAPI,
+		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
+	})
+	return r, nil
+}
+
+// check returns the working folder.
+func (o Options) check() (string, error) {
+	if mode := cmp.Or(o.KeyMode, ContentKeys); mode != ContentKeys && mode != GitTreeKeys {
+		return "", fault.Invalid("the key mode is %q: it takes content or git-tree", mode)
+	}
+	if api := cmp.Or(o.RegistryAPI, registry.ECR); api != registry.ECR && api != registry.GHCR && api != registry.Distribution {
+		return "", fault.Invalid("the registry API is %q: it takes distribution, ecr or ghcr", api)
+	}
+	dir, err := filepath.Abs(o.Dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if info, statErr := os.Stat(dir); err != nil || statErr != nil || !info.IsDir() {
+		return "", fault.Invalid("there is no folder %s to work in", cmp.Or(o.Dir, "."))
+	}
+	return dir, nil
+}
+
+// Close frees what reading a revision took.
+func (r *Resolver) Close() { r.close() }
+
+// Status is the outcome of a look-up.
+type Status string
+
+// The statuses.
+const (
+	Hit   Status = "hit"
+	Miss  Status = "miss"
+	Built Status = "built"
+)
+
+// Result is what is known of one image.
+type Result struct {
+	Name   string      `json:"name"` // NAME or NAME:VARIANT
+	Key    hashing.Key `json:"key"`
+	Ref    string      `json:"ref"`
+	Digest string      `json:"digest,omitempty"` // of its manifest; the engine's ID for an image that never had one
+	Status Status      `json:"status,omitempty"`
+}
+
+func resultOf(image *project.Image, status Status, digest string) Result {
+	return Result{Name: image.ID(), Key: image.Key, Ref: image.Ref.String(), Status: status, Digest: digest}
+}
+
+// Keys computes the keys of the named images, or of all. It needs no git repository, network or engine.
+func (r *Resolver) Keys(ctx context.Context, names ...string) ([]Result, error) {
+	images, err := r.project.Images(ctx, names...)
+	results := make([]Result, len(images))
+	for i, image := range images {
+		results[i] = resultOf(image, "", "")
+	}
+	return results, err
+}
+
+// one is for the commands that take a single image.
+func (r *Resolver) one(ctx context.Context, name string) (*project.Image, error) {
+	found, err := r.project.Select(strings.Fields(name)...)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) > 1 {
+		return nil, fault.Invalid("this takes one image, and there are %d: name one, such as %s", len(found), found[0].ID())
+	}
+	_, err = r.project.Images(ctx, strings.Fields(name)...)
+	return found[0], err
+}
+
+// online reports whether there is a registry to ask.
+func (r *Resolver) online() bool { return r.project.Registry != "" && !r.offline }
+
+func (r *Resolver) needRegistry(what string) error {
+	if r.online() {
+		return nil
+	}
+	return fault.Invalid("%s needs a registry: set `registry` in imgkey.yaml or pass --registry, and not --offline", what)
+}
+
+// Names returns the names by which the project's images and their cells can be asked for.
+func (r *Resolver) Names() []string {
+	names := r.project.KnownNames()
+	cells, _ := r.project.Select() // A script's images have no cells.
+	for _, cell := range cells {
+		if cell.Variant != "" {
+			names = append(names, cell.ID())
+		}
+	}
+	return names
+}
