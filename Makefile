@@ -1,0 +1,32 @@
+# `go test ./...` needs only Go and git. These targets need Debian 12, root and micromamba: see docs/development.md.
+export IMGKEY_TESTBED ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgkey-testbed
+export PATH := $(IMGKEY_TESTBED)/bin:$(PATH)
+export AWS_EC2_METADATA_DISABLED := true
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+TAGS := testbed,demo,bench,soak
+BENCH ?= .
+
+.PHONY: test lint demo bench soak testbed
+
+test: lint
+	.ci/go-test -race -tags testbed -timeout 40m ./...
+
+lint: testbed
+	go vet -tags $(TAGS) ./...
+	golangci-lint run --build-tags $(TAGS) ./...
+	shellcheck .ci/run .ci/go-test .ci/install-testbed setup/find-imgkey
+	actionlint
+
+demo: testbed
+	go test -tags testbed,demo -timeout 1h -count 1 -v -run '^TestDemo$$' ./internal/e2e/recipes
+
+bench: testbed
+	go test -tags bench -timeout 3h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/bench
+
+soak: testbed
+	.ci/go-test -tags testbed,soak -timeout 2h -v ./internal/e2e/fleet
+
+testbed:
+	.ci/install-testbed "$(IMGKEY_TESTBED)"

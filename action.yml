@@ -1,0 +1,114 @@
+name: imgkey
+description: Find the container image that belongs to this checkout, and build it only if there is none.
+
+inputs:
+  docker-image-name:
+    description: The image, as NAME or NAME:PREFIX. A whole reference in the registry is used as it is.
+    required: true
+  docker-build-dir:
+    description: The folder in which the build script runs.
+    default: .ci/docker
+  docker-build-script:
+    description: The build script, relative to docker-build-dir.
+    default: ./build.sh
+  docker-build-timeout-minutes:
+    description: The time limit of each of the script's three attempts.
+    default: "90"
+  docker-registry:
+    description: The registry. Images go to REGISTRY/REPO/NAME. Without it, that of imgkey.yaml is used.
+    required: false
+  use-custom-docker-registry:
+    description: With false, the name passes through unchanged.
+    default: "true"
+  repo-name:
+    description: REPO in the reference. The default is this repository's name.
+    required: false
+  working-directory:
+    description: Where the repository is checked out.
+    default: .
+  custom-tag-prefix:
+    description: The same as NAME:PREFIX.
+    required: false
+  always-rebuild:
+    description: Build even on a hit. Any value but false counts.
+    required: false
+  push:
+    description: With true, publish what is built. Without it nothing is written to the registry.
+    required: false
+  force-push:
+    description: With true, a rebuilt image replaces the published one.
+    default: "false"
+  ci-docker-hash:
+    description: Fail unless this is the tree hash of docker-build-dir.
+    required: false
+  key-mode:
+    description: content or git-tree. The default is content with an imgkey.yaml, and git-tree without.
+    required: false
+  tree-tag:
+    description: With true and content keys, also set the tree-hash tag, for jobs that still look for it.
+    default: "false"
+  pull:
+    description: With true, bring the image into this runner's engine.
+    default: "false"
+  pin:
+    description: With true, docker-image is REF@DIGEST.
+    default: "false"
+  wait-minutes:
+    description: How long a job that does not push waits for a builder that has not begun.
+    default: "10"
+  create-repository:
+    description: With true, create a missing repository on ECR.
+    default: "false"
+  imgkey-url:
+    description: Where to download the binary. Without it, one on PATH is used, or else it is built with Go.
+    required: false
+  imgkey-sha256:
+    description: The SHA-256 of the binary at imgkey-url.
+    required: false
+
+outputs:
+  docker-image:
+    description: The image's reference.
+    value: ${{ steps.resolve.outputs.docker-image }}
+  key:
+    description: Its content key.
+    value: ${{ steps.resolve.outputs.key }}
+  digest:
+    description: The digest of its manifest.
+    value: ${{ steps.resolve.outputs.digest }}
+  status:
+    description: hit, built, or skipped for a name that passed through.
+    value: ${{ steps.resolve.outputs.status }}
+
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      env:
+        IMGKEY_URL: ${{ inputs.imgkey-url }}
+        IMGKEY_SHA256: ${{ inputs.imgkey-sha256 }}
+      run: '"$GITHUB_ACTION_PATH/setup/find-imgkey"'
+
+    - id: resolve
+      shell: bash
+      env:
+        INPUT_DOCKER_IMAGE_NAME: ${{ inputs.docker-image-name }}
+        INPUT_DOCKER_BUILD_DIR: ${{ inputs.docker-build-dir }}
+        INPUT_DOCKER_BUILD_SCRIPT: ${{ inputs.docker-build-script }}
+        INPUT_DOCKER_BUILD_TIMEOUT_MINUTES: ${{ inputs.docker-build-timeout-minutes }}
+        INPUT_DOCKER_REGISTRY: ${{ inputs.docker-registry }}
+        INPUT_USE_CUSTOM_DOCKER_REGISTRY: ${{ inputs.use-custom-docker-registry }}
+        INPUT_REPO_NAME: ${{ inputs.repo-name || github.event.repository.name }}
+        INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        INPUT_CUSTOM_TAG_PREFIX: ${{ inputs.custom-tag-prefix }}
+        INPUT_ALWAYS_REBUILD: ${{ inputs.always-rebuild }}
+        INPUT_PUSH: ${{ inputs.push }}
+        INPUT_FORCE_PUSH: ${{ inputs.force-push }}
+        INPUT_CI_DOCKER_HASH: ${{ inputs.ci-docker-hash }}
+        INPUT_KEY_MODE: ${{ inputs.key-mode }}
+        INPUT_TREE_TAG: ${{ inputs.tree-tag }}
+        INPUT_PULL: ${{ inputs.pull }}
+        INPUT_PIN: ${{ inputs.pin }}
+        INPUT_WAIT_MINUTES: ${{ inputs.wait-minutes }}
+        INPUT_CREATE_REPOSITORY: ${{ inputs.create-repository }}
+      run: exec imgkey action
