@@ -111,7 +111,7 @@ images:
     # [BRANCH-]COMMIT-EDITION-HOUR-cudaV[-ncclV]-torchV-visionV-audioV[-flashV]
     tags: &tags
       - >-
-        {{if not (eq .Branch "main" "nightly" "")}}{{.Branch}}-{{end -}}
+        {{if not (eq .Branch "main" "nightly")}}{{.Branch}}-{{end -}}
         {{.Commit}}-{{.Matrix.edition}}-{{.Hour}}-cuda{{.Matrix.cuda}}
         {{- with .Matrix.nccl}}-nccl{{.}}{{end -}}
         -torch{{(index .Sources .Matrix.channel.torch).Release -}}

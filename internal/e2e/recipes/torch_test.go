@@ -94,7 +94,7 @@ func TestTorchRelease(t *testing.T) {
 		"extensions 42 3 3", "nccl 0", "deepspeed/async_io_op.so deepspeed/fused_adam_op.so"))
 
 	p.Git("checkout", "-q", "-b", "try/this")
-	p.wantTags(p.resolve(cell).Images(), map[string]string{cell: "try-this-" + tag})
+	p.wantTags(p.resolve(cell).Images(), map[string]string{cell: "try_this-" + tag})
 
 	p.edit("imgkey.yaml", testArchs, "9.0 12.0")
 	failed := p.resolve(cell).Exits(1, "GPU architecture 12.0", nvccArchs)

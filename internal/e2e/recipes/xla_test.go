@@ -66,7 +66,7 @@ func TestXLA(t *testing.T) {
 	equal(t, "the plugin's GPU code", p.inside(cuda, `cd /opt/conda/lib/python3.11/site-packages; python -c 'import triton'
 		cuobjdump --list-elf torch_xla_cuda_plugin/lib/*.so | grep -o 'sm_[0-9]*' | sort -u`), lines("sm_80", "sm_90"))
 	for image, want := range map[string]string{"xla-test:cpu-torch": "0 43 3", "xla-test:cuda-torch": "1 43 3"} {
-		got := p.Output("imgkey", "run", "--no-push", image, "--network", "none", "--", "python", "test/test_operations.py")
+		got := p.Output("imgkey", "run", image, "--shm-size", "1g", "--env", "PJRT_DEVICE=CUDA", "--", "python", "test/test_operations.py")
 		equal(t, "the test in "+image, got, want)
 	}
 

@@ -88,7 +88,9 @@ jobs:
       - env:
           IMAGE: xla-test:${{ matrix.torch }}-torch
           RUN: ${{ matrix.run }}
-        run: imgkey run --no-push "$IMAGE" --gpus all --shm-size 16g --env PJRT_DEVICE=CUDA -- bash -c "$RUN"
+        run: |
+          imgkey resolve --no-push "$IMAGE"
+          imgkey run "$IMAGE" --gpus all --shm-size 16g --env PJRT_DEVICE=CUDA -- bash -c "$RUN"
 
   # Needs no engine: the files come straight from the registry.
   wheels:
