@@ -1,0 +1,51 @@
+package testbed
+
+import (
+	"archive/tar"
+	"bytes"
+	"io"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+)
+
+// TarEntry is one entry of a layer.
+type TarEntry struct {
+	tar.Header
+	Content string
+}
+
+var someTime = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// File returns the entry of a plain file.
+func File(name, content string) TarEntry {
+	return TarEntry{tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, ModTime: someTime}, content}
+}
+
+// Folder returns the entry of a folder.
+func Folder(name string) TarEntry {
+	return TarEntry{Header: tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755, ModTime: someTime}}
+}
+
+// ImageOf returns an image for linux/amd64 with these layers.
+func ImageOf(layers ...[]TarEntry) v1.Image {
+	image := Must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"PATH=/bin"}},
+	}))
+	for _, entries := range layers {
+		var content bytes.Buffer
+		archive := tar.NewWriter(&content)
+		for _, entry := range entries {
+			entry.Size = int64(len(entry.Content))
+			Must(0, archive.WriteHeader(&entry.Header))
+			Must(archive.Write([]byte(entry.Content)))
+		}
+		Must(0, archive.Close())
+		open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
+		image = Must(mutate.AppendLayers(image, Must(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))))
+	}
+	return image
+}
