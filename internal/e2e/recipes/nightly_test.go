@@ -14,9 +14,7 @@ import (
 var nightlyTags = map[string]string{
 	"nightly-torch:base-cuda12.1.1":                   "%s-base-%s-cuda12.1.1" + nightlyVersions,
 	"nightly-torch:nccl-cuda12.1.1":                   "%s-nccl-%s-cuda12.1.1-nccl2.18.3-1" + nightlyVersions,
-	"nightly-torch-extras:base-cuda12.1.1-flash2.0.2": "%s-base-%s-cuda12.1.1" + nightlyVersions + "-flash2.0.2",
 	"nightly-torch-extras:base-cuda12.1.1-flash1.0.9": "%s-base-%s-cuda12.1.1" + nightlyVersions + "-flash1.0.9",
-	"nightly-torch-extras:nccl-cuda12.1.1-flash2.0.2": "%s-nccl-%s-cuda12.1.1-nccl2.18.3-1" + nightlyVersions + "-flash2.0.2",
 	"nightly-torch-extras:nccl-cuda12.1.1-flash1.0.9": "%s-nccl-%s-cuda12.1.1-nccl2.18.3-1" + nightlyVersions + "-flash1.0.9",
 }
 
@@ -25,6 +23,9 @@ const nightlyVersions = "-torch2.1.0a0-vision0.16.0a0-audio2.1.0a0"
 func TestTorchNightly(t *testing.T) {
 	t.Parallel()
 	p := newTorchProject(t)
+	// TestTorchRelease builds the other version.
+	p.edit("imgkey.yaml", "[2.0.2, 1.0.9]", "[1.0.9]")
+	p.Commit(nil)
 	// Each night builds on what the ones before it left.
 	p.firstNight()
 	p.quietNight()
@@ -76,8 +77,8 @@ func (p torchProject) audioNight() {
 	p.upstream.audio.Commit(testbed.Files{"README.md": "New\n"})
 	p.startNight()
 	const cell = "nightly-torch:base-cuda12.1.1"
-	equal(p.t, "misses after a commit in audio", p.missing("nightly-torch-extras:base-cuda12.1.1-flash2.0.2"),
-		[]string{"audio-wheel:nightly-base-cuda12.1.1", "nightly-torch-extras:base-cuda12.1.1-flash2.0.2", cell})
+	equal(p.t, "misses after a commit in audio", p.missing("nightly-torch-extras:base-cuda12.1.1-flash1.0.9"),
+		[]string{"audio-wheel:nightly-base-cuda12.1.1", "nightly-torch-extras:base-cuda12.1.1-flash1.0.9", cell})
 
 	fresh := &project{Machine: p.In(p.Dir), t: p.t, registry: p.registry}
 	fresh.Setenv("IMGKEY_CACHE_DIR", p.t.TempDir())

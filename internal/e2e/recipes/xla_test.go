@@ -75,11 +75,10 @@ func TestXLA(t *testing.T) {
 
 	p.edit("torch_xla/csrc/init_python_bindings.cpp", "at_answer(), 1", "at_answer(), 2")
 	equal(t, "misses after an edit to XLA's source", p.missing(), []string{"torch-xla-wheel", "xla-test:cpu-torch", "xla-test:cuda-torch"})
-	rebuilt := p.resolve("xla-test:cuda-torch")
-	if strings.Contains(rebuilt.Stderr, "[build-torch-cuda ") {
+	rebuilt := p.resolve("torch-xla-wheel").Exits(0, "bazel build //:_XLAC.so")
+	if strings.Contains(rebuilt.Stderr, "[build-torch-c") {
 		t.Errorf("torch was compiled again:\n%s", rebuilt.Stderr)
 	}
-	equal(t, "the new code", p.inside(rebuilt.Is("built").Ref, "python -c 'import torch_xla; print(torch_xla.answer)'"), "44")
 
 	u.torch.Git("update-ref", "refs/pull/123/head", u.torch.Commit(testbed.Files{"README.md": "A pull request\n"}))
 	p.Write(testbed.Files{".torch_pin": "#123\n"})

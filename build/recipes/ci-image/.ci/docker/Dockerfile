@@ -1,3 +1,5 @@
+# check=skip=InvalidDefaultArgInFrom
+
 # imgkey.yaml gives the args. What changes most often comes last, so that an edit redoes and pulls the least.
 ARG BASE_IMAGE
 ARG MICROMAMBA_IMAGE

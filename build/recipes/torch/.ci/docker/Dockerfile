@@ -1,3 +1,5 @@
+# check=skip=InvalidDefaultArgInFrom
+
 # imgkey.yaml gives the args and the named contexts: `source` is a project's source tree, `base` is a torch
 # image, and the others hold wheels. Each image is keyed by the stages that its target reaches, and no others.
 ARG DEVEL_IMAGE

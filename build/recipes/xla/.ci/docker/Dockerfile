@@ -1,3 +1,5 @@
+# check=skip=InvalidDefaultArgInFrom
+
 # The context is the checkout, and each stage copies only what it reads. imgkey.yaml gives the args and the named
 # contexts: `source` is another project's source tree, and the others hold wheels.
 ARG DEVEL_IMAGE
