@@ -3,6 +3,7 @@ package dockerctx
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -15,6 +16,9 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
 )
+
+// ErrSubmodule means that a path lies in a submodule, of which a commit holds only the id.
+var ErrSubmodule = errors.New("a submodule")
 
 // History reads the commits of one git repository without checking them out.
 type History struct {
@@ -116,7 +120,7 @@ func (c *Commit) find(name string) (git.Entry, error) {
 
 func (c *Commit) list(name string, dir git.Entry) ([]git.Entry, error) {
 	if dir.Mode == git.ModeSubmodule {
-		return nil, fault.Invalid("%s is a submodule, whose files are not in commit %.12s: check the commit out instead", name, c.id)
+		return nil, fault.Invalid("%s is %w, whose files are not in commit %.12s: check the commit out instead", name, ErrSubmodule, c.id)
 	}
 	if dir.Mode != git.ModeTree {
 		return nil, fs.ErrNotExist

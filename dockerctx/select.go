@@ -78,7 +78,7 @@ func (s *Selection) add(src source) error {
 	}
 	matches, err := Glob(s.Tree, pattern)
 	for _, match := range matches {
-		if err := s.addPath(match, nil); err != nil && !src.guessed {
+		if err := s.addPath(match, src.excludes); err != nil && !src.guessed {
 			return explainAbsence(match, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package dockerctx
 
 import (
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -39,6 +40,9 @@ func (v variables) expand(lexer *shell.Lex, word string) (value string, used []s
 	result, err := lexer.ProcessWordWithMatches(word, v)
 	if err != nil {
 		return "", nil, err
+	}
+	if len(result.Result) > maxTextSize { // A variable that doubles on each line would fill any memory.
+		return "", nil, errors.New("a value expands to over the limit of 1 MiB")
 	}
 	used = slices.Sorted(maps.Keys(result.Matched))
 	isUnknown := func(name string) bool {

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -84,18 +85,45 @@ func (x *run) publishedDigest(ctx context.Context, image *project.Image) string 
 func (x *run) newScript(ctx context.Context, image *project.Image, id string) (build.Script, error) {
 	folder := x.project.Folder(image)
 	before, err := dockerctx.Walk(dockerctx.WorkTree(folder), ".")
+	if err != nil {
+		return build.Script{}, err
+	}
+	restore, err := keepContents(folder, image.Script.Overwrites)
 	script := build.Script{
 		Path: image.Script.Path, Dir: folder, Name: image.ID(), Ref: image.Ref.String(),
 		Retries: build.Retries{
 			Timeout: cmp.Or(x.BuildTimeout, DefaultBuildTimeout), Attempts: cmp.Or(x.BuildAttempts, DefaultBuildAttempts),
 			Delay: cmp.Or(x.RetryDelay, DefaultRetryDelay),
 		},
-		Tidy: func() error { return x.tidy(context.WithoutCancel(ctx), image, before, x.site.Path(site.Dropped, id)) },
+		Tidy: func() error {
+			return errors.Join(x.tidy(context.WithoutCancel(ctx), image, before, x.site.Path(site.Dropped, id)), restore())
+		},
 	}
 	if docker, err := x.site.Engine(ctx); err == nil {
 		script.Engine = docker
 	}
 	return script, err
+}
+
+// keepContents returns the way to put back files of the key that a script may write over.
+func keepContents(folder string, names []string) (restore func() error, err error) {
+	contents := map[string][]byte{}
+	for _, name := range names {
+		name = filepath.Join(folder, name)
+		if content, err := os.ReadFile(name); err == nil {
+			contents[name] = content
+		} else if !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return func() (err error) {
+		for name, content := range contents {
+			if now, _ := os.ReadFile(name); now == nil || !bytes.Equal(now, content) {
+				err = errors.Join(err, os.WriteFile(name, content, 0o644))
+			}
+		}
+		return err
+	}, nil
 }
 
 // tidy takes out of a script's folder what has appeared in it, which would change the next key. What the script

@@ -1,6 +1,7 @@
 package shellscan
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -22,10 +23,21 @@ var transparent = []string{
 	"ln", "ls", "tar", "jq", "read", "sha256sum", "md5sum", "docker",
 }
 
+// tests are run for their exit status.
+var tests = []string{"test", "[", "cmp", "diff"}
+
 func (s *scanner) call(c *syntax.CallExpr) {
 	for _, assign := range c.Assigns {
 		s.assign(assign)
 	}
+	if len(c.Args) > 0 && slices.Contains(tests, c.Args[0].Lit()) {
+		s.decide(func() { s.command(c) })
+	} else {
+		s.command(c)
+	}
+}
+
+func (s *scanner) command(c *syntax.CallExpr) {
 	var args []values
 	for _, word := range c.Args {
 		args = append(args, s.word(word))
@@ -45,6 +57,9 @@ func (s *scanner) call(c *syntax.CallExpr) {
 	case name == "popd":
 		s.dir = union(s.vars["DIRSTACK"], values{"/" + s.Folder})
 	case name == "cp" || name == "rsync" || name == "install":
+		if name != "rsync" && len(operands) > 0 && literal(args[len(args)-len(operands)-1]) == "-t" {
+			operands = append(operands[1:], operands[0]) // The destination came first.
+		}
 		s.copy(at, operands)
 	case name == "tee" && len(operands) == len(args)-1:
 		s.write(slices.Concat(operands...))
@@ -132,7 +147,11 @@ func (s *scanner) read(at syntax.Pos, word values) (found []string) {
 		if name == anything {
 			continue
 		}
-		matches, _ := dockerctx.Glob(s.Tree, s.inProject(values{name}.globs()[0])) // A malformed pattern is no path.
+		pattern := s.inProject(values{name}.globs()[0])
+		matches, err := dockerctx.Glob(s.Tree, pattern)
+		if errors.Is(err, dockerctx.ErrSubmodule) { // After any other error, the word is no path.
+			s.err = err
+		}
 		for _, match := range matches {
 			if s.exists(at, match) {
 				found = append(found, match)
@@ -142,7 +161,7 @@ func (s *scanner) read(at syntax.Pos, word values) (found []string) {
 	if word.contain(anything+"/") && len(found) == 0 {
 		s.warnf(at, "uses a path that only a run would tell; if it is in the project, list it under `inputs`")
 	}
-	s.Reads = append(s.Reads, found...)
+	s.Reads, s.touched = append(s.Reads, found...), append(s.touched, found...)
 	return found
 }
 
@@ -180,7 +199,25 @@ func (s *scanner) inFolder(word values) (paths []string) {
 	return paths
 }
 
-func (s *scanner) write(word values) { s.Writes = append(s.Writes, s.inFolder(word)...) }
+// writeTo judges a write to one of the places that word may mean.
+func (s *scanner) writeTo(word values, to string) Write {
+	readAlready := slices.ContainsFunc(s.Reads, func(read string) bool {
+		_, below := dockerctx.Within(read, to)
+		return below
+	})
+	return Write{To: to, Sure: !s.branched && !readAlready && len(s.absolute(word)) == 1}
+}
+
+func (s *scanner) write(word values) {
+	for _, to := range s.inFolder(word) {
+		s.Writes = append(s.Writes, s.writeTo(word, to))
+	}
+}
+
+func (s *scanner) isFolder(name string) bool {
+	_, entry, _ := dockerctx.Follow(s.Tree, name)
+	return entry.Kind == dockerctx.Folder
+}
 
 func (s *scanner) copy(at syntax.Pos, operands []values) {
 	if len(operands) < 2 {
@@ -191,7 +228,10 @@ func (s *scanner) copy(at syntax.Pos, operands []values) {
 		for _, from := range s.read(at, operand) {
 			for _, to := range s.inFolder(last) {
 				// Which of the two it is depends on whether the destination is a folder when the script runs.
-				s.Copies = append(s.Copies, Copy{from, to}, Copy{from, path.Join(to, path.Base(from))})
+				onto, into := s.writeTo(last, to), s.writeTo(last, path.Join(to, path.Base(from)))
+				exact := len(operand) == 1 && isKnown(operand[0]) && !s.isFolder(from)
+				onto.Sure, into.Sure = onto.Sure && exact, into.Sure && exact
+				s.Copies = append(s.Copies, Copy{from, onto}, Copy{from, into})
 			}
 		}
 	}

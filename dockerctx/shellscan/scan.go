@@ -24,15 +24,25 @@ type Options struct {
 // Findings is what a script visibly does. Paths are in the tree, and sorted.
 type Findings struct {
 	Reads       []string // those that exist, in the folder or outside it
-	Writes      []string // in the folder, other than by a copy
+	Deciding    []string // those of Reads that a condition depends on
+	Writes      []Write  // in the folder, other than by a copy
 	Copies      []Copy
 	Names       []string // the image names that it accepts, as patterns, when it lists them
 	Environment []string // the variables that it reads and never sets
 	Warnings    []string
 }
 
-// Copy is a file or folder that the script copies into its folder.
-type Copy struct{ From, To string }
+// Write is a place in the script's folder that it may write to.
+type Write struct {
+	To   string
+	Sure bool // every run writes it before reading it, so what was there cannot matter
+}
+
+// Copy is a file or folder that the script may copy into its folder.
+type Copy struct {
+	From string
+	Write
+}
 
 // scanner interprets a script over sets of possible values.
 type scanner struct {
@@ -41,7 +51,10 @@ type scanner struct {
 	file     string
 	dir      values // the working folder
 	vars     map[string]values
-	branched bool // inside a branch, a loop or a function, which may not run
+	branched bool                    // inside a branch, a loop or a function, which may not run
+	words    map[*syntax.Word]values // as last evaluated
+	origins  map[string][]string     // the files that each variable's value may come from
+	touched  []string                // the files behind all that has been evaluated, in order
 	sourced  []string
 	err      error
 }
@@ -50,10 +63,10 @@ type scanner struct {
 func Scan(options Options) (Findings, error) {
 	s := &scanner{Options: options, dir: values{"/" + options.Folder}, vars: map[string]values{
 		"1": {imageName}, "GITHUB_WORKSPACE": {"/" + options.Root},
-	}}
+	}, words: map[*syntax.Word]values{}, origins: map[string][]string{}}
 	s.scanFile(options.Script)
 	s.Environment = slices.DeleteFunc(s.Environment, func(name string) bool { return s.vars[name] != nil })
-	for _, list := range []*[]string{&s.Reads, &s.Environment, &s.Writes, &s.Warnings} {
+	for _, list := range []*[]string{&s.Reads, &s.Deciding, &s.Environment, &s.Warnings} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -123,11 +136,22 @@ func (s *scanner) walk(root syntax.Node) {
 			s.caseClause(n)
 		case *syntax.WordIter:
 			s.loopOver(n)
-		case *syntax.IfClause, *syntax.WhileClause, *syntax.ForClause, *syntax.FuncDecl, *syntax.BinaryCmd:
-			if s.branched {
-				return true
+		case *syntax.IfClause:
+			s.conditional(n.Cond, n.Then)
+			if n.Else != nil {
+				s.branch(func() { s.walk(n.Else) })
 			}
-			s.branch(func() { s.walk(n) })
+		case *syntax.WhileClause:
+			s.conditional(n.Cond, n.Do)
+		case *syntax.ForClause:
+			s.walk(n.Loop)
+			s.branch(func() { s.statements(n.Do) })
+		case *syntax.FuncDecl:
+			s.branch(func() { s.walk(n.Body) })
+		case *syntax.TestClause:
+			s.decide(func() { s.walk(n.X) })
+		case *syntax.BinaryCmd:
+			s.binary(n)
 		default:
 			return true
 		}
@@ -135,11 +159,43 @@ func (s *scanner) walk(root syntax.Node) {
 	})
 }
 
+// branch scans what may not run, so afterwards the script may be in either folder.
 func (s *scanner) branch(scan func()) {
-	outer := s.branched
+	outer, dir := s.branched, s.dir
 	s.branched = true
 	scan()
-	s.branched = outer
+	s.branched, s.dir = outer, union(dir, s.dir)
+}
+
+func (s *scanner) binary(c *syntax.BinaryCmd) {
+	call, _ := c.X.Cmd.(*syntax.CallExpr)
+	if searches := call != nil && len(call.Args) > 0 && call.Args[0].Lit() == "grep"; searches && c.Op != syntax.Pipe {
+		s.decide(func() { s.walk(c.X) })
+	} else {
+		s.walk(c.X)
+	}
+	if c.Op == syntax.Pipe {
+		s.subshell([]*syntax.Stmt{c.Y})
+	} else {
+		s.branch(func() { s.walk(c.Y) })
+	}
+}
+
+func (s *scanner) conditional(condition, body []*syntax.Stmt) {
+	s.decide(func() { s.statements(condition) })
+	s.branch(func() { s.statements(body) })
+}
+
+// filesBehind returns the files that scan reads, itself or through a variable.
+func (s *scanner) filesBehind(scan func()) []string {
+	start := len(s.touched)
+	scan()
+	return slices.Compact(slices.Sorted(slices.Values(s.touched[start:])))
+}
+
+func (s *scanner) decide(scan func()) {
+	files := s.filesBehind(scan)
+	s.Deciding = append(s.Deciding, files...)
 }
 
 // subshell scans statements whose `cd` ends with them.
@@ -160,7 +216,11 @@ func (s *scanner) assign(a *syntax.Assign) {
 	if a.Name == nil || a.Naked {
 		return
 	}
-	v := s.word(a.Value)
+	var v values
+	s.origins[a.Name.Value] = s.filesBehind(func() {
+		s.touched = append(s.touched, s.origins[a.Name.Value]...)
+		v = s.word(a.Value)
+	})
 	if a.Array != nil {
 		v = nil
 		for _, element := range a.Array.Elems {
@@ -194,7 +254,8 @@ func (s *scanner) redirect(r *syntax.Redirect) {
 
 // caseClause also learns the image names, from the first `case` on the name whose default arm exits.
 func (s *scanner) caseClause(c *syntax.CaseClause) {
-	onName := s.word(c.Word).contain(imageName)
+	var onName bool
+	s.decide(func() { onName = s.word(c.Word).contain(imageName) })
 	var names []string
 	refuses := false
 	for _, arm := range c.Items {

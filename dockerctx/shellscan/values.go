@@ -17,8 +17,11 @@ const (
 	imageName = "\uE001" // or something made from it
 )
 
-// maxValues keeps a word made of many variables from multiplying without end.
-const maxValues = 256
+// These keep a word made of many variables from multiplying, or from growing, without end.
+const (
+	maxValues = 256
+	maxLength = 4096
+)
 
 func union(a, b values) values {
 	all := slices.Concat(a, b)
@@ -32,7 +35,9 @@ func union(a, b values) values {
 func (v values) each(change func(string) string) values {
 	changed := make(values, len(v))
 	for i, value := range v {
-		changed[i] = change(value)
+		if changed[i] = change(value); len(changed[i]) > maxLength {
+			changed[i] = anything
+		}
 	}
 	return union(changed, nil)
 }
@@ -55,7 +60,9 @@ func (s *scanner) word(w *syntax.Word) values {
 	}
 	split := *w
 	syntax.SplitBraces(&split)
-	return s.concat(split.Parts)
+	v := s.concat(split.Parts)
+	s.words[w] = v
+	return v
 }
 
 func (s *scanner) concat(parts []syntax.WordPart) values {
@@ -101,6 +108,7 @@ func (s *scanner) parameter(p *syntax.ParamExp) values {
 		return values{anything}
 	}
 	v, set := s.vars[p.Param.Value]
+	s.touched = append(s.touched, s.origins[p.Param.Value]...)
 	switch name := p.Param.Value; {
 	case name == "0" || name == "BASH_SOURCE":
 		v = values{"/" + s.file}
@@ -165,16 +173,16 @@ func (s *scanner) output(list []*syntax.Stmt) values {
 	if last == nil {
 		return derivedFrom(inputs)
 	}
-	operand := func() values { return s.word(last.Args[len(last.Args)-1]) }
+	operand := s.words[last.Args[len(last.Args)-1]] // To evaluate it again would double the work at each nesting.
 	switch last.Args[0].Lit() {
 	case "pwd":
 		return s.dir
 	case "dirname":
-		return operand().each(dirname)
+		return operand.each(dirname)
 	case "realpath", "readlink":
-		return s.absolute(operand())
+		return s.absolute(operand)
 	case "git":
-		if operand().contain("--show-toplevel") {
+		if operand.contain("--show-toplevel") {
 			return values{"/" + s.Root}
 		}
 	}

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
@@ -40,7 +41,7 @@ func (p *Project) Uncommitted(ctx context.Context, image *Image) ([]string, erro
 	untracked, err := repo.List(ctx, "ls-files", "-z", "--others")
 	var differing []string
 	for _, name := range append(changed, untracked...) {
-		if image.Script == nil || !image.Script.Drops(strings.TrimSuffix(name, "/")) {
+		if image.Script == nil || !image.Script.Drops(strings.TrimSuffix(name, "/")) || slices.Contains(image.Script.Overwrites, name) {
 			differing = append(differing, name)
 		}
 	}

@@ -116,10 +116,13 @@ func (p *Project) matches(at config.Text, what string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(found) == 0 || !p.Has(p.show(found[0])) {
+	if len(found) > 0 {
+		_, _, err = dockerctx.Follow(p.tree, found[0])
+	}
+	if len(found) == 0 || dockerctx.IsAbsent(err) {
 		return nil, at.Errorf("%s names %s, which is not in %s: correct the path, which starts at the project's root", what, p.show(p.inTree(at.Value)), p.where())
 	}
-	return found, nil
+	return found, err
 }
 
 // includes places each included path: where `to` says, else at its path in the context or in the project.

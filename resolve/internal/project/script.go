@@ -21,22 +21,11 @@ type Script struct {
 	Path     string // on disk
 	Findings shellscan.Findings
 	Outside  []string // the paths outside its folder that it visibly reads, as paths of the config
+	// Overwrites lists the files of its folder that are in the key although it may write them.
+	Overwrites []string
 
 	tree   dockerctx.Tree
 	folder string
-}
-
-// Drops reports whether the script visibly writes a file of its folder, which is then no input.
-func (s *Script) Drops(name string) bool {
-	name = path.Join(s.folder, name)
-	return slices.Contains(s.Findings.Writes, name) || slices.ContainsFunc(s.Findings.Copies, func(c shellscan.Copy) bool {
-		rel, below := dockerctx.Within(c.To, name)
-		if !below || path.Join(c.From, rel) == name {
-			return false
-		}
-		_, entry, err := dockerctx.Follow(s.tree, path.Join(c.From, rel))
-		return err == nil && entry.Kind != dockerctx.Folder
-	})
 }
 
 // Scan reads a script that runs in folder. Both are paths of the config.
@@ -69,7 +58,10 @@ func (p *Project) collectScript(ctx context.Context, image *Image) error {
 	if inside.Files, err = dockerctx.Walk(inside.Tree, "."); err != nil {
 		return err
 	}
-	inside.Files = slices.DeleteFunc(inside.Files, func(file dockerctx.File) bool { return !counts(file) || script.Drops(file.Path) })
+	inside.Files = slices.DeleteFunc(inside.Files, func(file dockerctx.File) bool { return !counts(file) })
+	if inside.Files, err = script.withoutDropped(ctx, inside.Files); err != nil {
+		return err
+	}
 
 	reads := append(slices.Clone(findings.Reads), p.inTree(at.Value))
 	for _, file := range inside.Files {

@@ -82,11 +82,12 @@ func (p *Project) find(id string) ([]*Image, error) {
 	// A whole reference in this registry is used as it is.
 	if rest, ok := strings.CutPrefix(id, p.Registry+"/"); ok && p.Registry != "" {
 		ref := cache.ParseRef(rest)
-		found, err := p.find(ref.Repo)
+		variant := cache.ParseTag(ref.Tag).Variant
+		found, err := p.find(strings.TrimSuffix(ref.Repo+":"+variant, ":"))
 		if err != nil || len(found) != 1 {
 			return nil, cmp.Or(err, fault.Invalid("%s is a matrix: name a cell as %s:VARIANT", id, ref.Repo))
 		}
-		return p.renamed(id, found[0], ref.Repo, "", cmp.Or(ref.Tag, "latest")), nil
+		return p.renamed(id, found[0], ref.Repo, variant, cmp.Or(ref.Tag, "latest")), nil
 	}
 	name, variant, _ := strings.Cut(id, ":")
 	if !p.Configured() {

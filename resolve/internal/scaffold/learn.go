@@ -75,6 +75,10 @@ func (l *learner) image(ctx context.Context, name string) (*image, []string, err
 	if len(l.findings.Warnings) > 0 {
 		return nil, nil, fmt.Errorf("its values may come from files that cannot be traced (%s)", l.findings.Warnings[0])
 	}
+	if len(l.findings.Deciding) > 0 {
+		// No experiment can try every content, so a choice that is made by one would be frozen.
+		return nil, nil, fmt.Errorf("the script makes a choice by %s", l.project.Show(l.findings.Deciding[0]))
+	}
 	calls, err := l.run(ctx, name)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the script failed: %w", err)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,6 +39,7 @@ const (
 // recorder runs a build script in a copy of the project.
 type recorder struct {
 	dir, root, folder, script string
+	original                  string // the folder that folder is a copy of
 }
 
 // call is one run of a stubbed program.
@@ -56,7 +56,7 @@ func newRecorder(ctx context.Context, p *project.Project, dir, script string) (*
 	}
 	r := &recorder{dir: dir, root: filepath.Join(dir, "project")}
 	r.script = filepath.Join(r.root, script)
-	r.folder = filepath.Dir(r.script)
+	r.folder, r.original = filepath.Dir(r.script), filepath.Dir(p.OnDisk(script))
 	for _, program := range stubbed {
 		if err := create(filepath.Join(dir, "bin", program), []byte(stub)); err != nil {
 			return nil, err
@@ -86,7 +86,10 @@ func copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil || info.IsDir() {
+	if info.IsDir() {
+		return os.MkdirAll(to, 0o755)
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
 		return err
 	}
 	if target, err := os.Readlink(from); err == nil {
@@ -105,7 +108,7 @@ func copyFile(from, to string) error {
 	return errors.Join(err, out.Close())
 }
 
-// run runs the script with none of the user's environment, and takes out of its folder what it has added.
+// run runs the script with none of the user's environment, and then puts its folder back as it was.
 // The calls are valid until the next run.
 func (r *recorder) run(ctx context.Context, name string) (calls []call, err error) {
 	log := filepath.Join(r.dir, "calls")
@@ -134,11 +137,16 @@ func (r *recorder) run(ctx context.Context, name string) (calls []call, err erro
 		words := strings.Split(strings.TrimSuffix(string(argv), "\x00"), "\x00")
 		calls = append(calls, call{dir: words[0], argv: words[1:], snapshot: filepath.Join(log, strconv.Itoa(n), "folder")})
 	}
-	after, _ := dockerctx.Walk(dockerctx.WorkTree(r.folder), ".") // It could be walked a moment ago.
-	for _, file := range after {
-		if !slices.ContainsFunc(before, func(old dockerctx.File) bool { return old.Path == file.Path }) {
-			os.RemoveAll(filepath.Join(r.folder, file.Path))
+	return calls, errors.Join(err, r.reset(before))
+}
+
+// reset copies the folder afresh, so that the run for one name leaves nothing to that for the next.
+func (r *recorder) reset(files []dockerctx.File) error {
+	err := os.RemoveAll(r.folder)
+	for _, file := range files {
+		if err == nil {
+			err = copyFile(filepath.Join(r.original, file.Path), filepath.Join(r.folder, file.Path))
 		}
 	}
-	return calls, err
+	return err
 }
