@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,8 +32,8 @@ func (e *Engine) List(ctx context.Context) ([]Listed, error) {
 	}
 	var listed []Listed
 	for _, image := range images.Items {
-		parts, err := e.parts(ctx, image.ID)
-		if cerrdefs.IsNotFound(err) {
+		parts, err := e.parts(ctx, image.ID, image.Size)
+		if cerrdefs.IsNotFound(err) || errors.Is(err, cache.ErrNotFound) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -53,15 +54,23 @@ func (e *Engine) UsedImages(ctx context.Context) (map[string]bool, error) {
 }
 
 // parts reads the sizes from the history, the only place where the API has them. It does not say which
-// step is which layer, so a layer is named by the steps up to it.
-func (e *Engine) parts(ctx context.Context, id string) (map[string]int64, error) {
+// step is which layer, so a layer is named by the steps up to it, and by as many digests: a reproducible
+// build's steps alone are alike in all its images.
+func (e *Engine) parts(ctx context.Context, id string, size int64) (map[string]int64, error) {
+	details, err := e.Inspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	history, err := e.api.ImageHistory(ctx, id)
 	parts, chain := map[string]int64{}, ""
 	for _, step := range slices.Backward(history.Items) {
-		if step.Size > 0 {
-			chain = cache.Hash(fmt.Append(nil, chain, step.Created, step.CreatedBy, step.Size)).Hex
+		if step.Size > 0 && len(parts) < len(details.DiffIDs) {
+			chain = cache.Hash(fmt.Append(nil, chain, details.DiffIDs[len(parts)], step.Created, step.CreatedBy, step.Size)).Hex
 			parts[chain] = step.Size
 		}
+	}
+	if len(parts) == 0 {
+		parts[id] = size // An image need not have a history.
 	}
 	return parts, err
 }

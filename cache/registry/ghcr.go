@@ -35,17 +35,14 @@ func (g *ghcrAPI) deleteVersion(ctx context.Context, repository string, digest v
 	id := repository + "@" + digest.String()
 	if g.versions[id] == "" {
 		if err := g.list(ctx, repository, retry); err != nil || g.versions[id] == "" {
-			return err
+			return cmp.Or(err, cache.ErrNotFound)
 		}
 	}
-	err := retry(func() error {
+	defer delete(g.versions, id) // The same manifest, pushed again, is another version.
+	return retry(func() error {
 		_, err := g.call(ctx, http.MethodDelete, g.versions[id], nil)
 		return err
 	})
-	if errors.Is(err, cache.ErrNotFound) {
-		return nil
-	}
-	return err
 }
 
 type packageVersion struct {

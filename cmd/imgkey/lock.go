@@ -29,7 +29,7 @@ func lockCommand() *cli.Command {
 				err = errors.New("imgkey.lock has drifted: `imgkey lock --update` brings it up to date")
 			}
 			if in.Bool("json") {
-				return errors.Join(err, printJSON(in.App.Writer, changes))
+				return errors.Join(err, printJSON(in.App.Writer, append([]string{}, changes...)))
 			}
 			return errors.Join(err, printLines(in.App.Writer, changes))
 		}),

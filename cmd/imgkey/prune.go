@@ -38,7 +38,7 @@ func prune(ctx context.Context, in invocation) error {
 	}
 	plan, err := in.resolver.PlanPrune(ctx, in.scope(), resolve.Rules{
 		KeepRefs: in.commaList("keep-refs"), KeepTags: in.commaList("keep-tags"), KeepCommits: in.String("keep-commits"),
-		KeepLast: in.String("keep-last"), OlderThan: in.String("older-than"), MaxSize: in.String("max-size"),
+		KeepLast: in.String("keep-last"), OlderThan: in.String("older-than"), MaxSize: in.String("max-size"), BuildCache: in.String("build-cache"),
 	})
 	if err != nil {
 		return err
@@ -48,7 +48,8 @@ func prune(ctx context.Context, in invocation) error {
 			return err
 		}
 	}
-	planned, _ := tally(plan.Items)
+	before := plan.Items
+	planned, _ := tally(before)
 	if in.Bool("yes") {
 		err = plan.Apply(ctx)
 	}
@@ -63,7 +64,12 @@ func prune(ctx context.Context, in invocation) error {
 	case !in.Bool("yes"):
 		log.Infof("%d would go, freeing %s; nothing is deleted without --yes", count, ui.Size(bytes))
 	case count < planned:
-		log.Infof("deleted %d, freeing %s; %d stay after all, having been tagged or used meanwhile", count, ui.Size(bytes), planned-count)
+		log.Infof("deleted %d, freeing %s; %d stay after all", count, ui.Size(bytes), planned-count)
+		for i, item := range plan.Items {
+			if before[i].Delete && !item.Delete {
+				log.Infof("%s stays: %s", item.Ref, item.Reason)
+			}
+		}
 	default:
 		log.Infof("deleted %d, freeing %s", count, ui.Size(bytes))
 	}

@@ -3,6 +3,7 @@ package lockfile
 
 import (
 	"bytes"
+	_ "crypto/sha256" // A digest is valid only if its algorithm is linked in.
 	"fmt"
 	"maps"
 	"regexp"

@@ -11,9 +11,9 @@ import (
 	"github.com/imgkey/imgkey/cache"
 )
 
-// quickListing is the time up to which the tags are listed again before every delete. A slower listing is
+// quickLook is the time up to which the tags are looked at again before every delete. A slower look is
 // repeated as often as keeps it to half of the prune's time.
-const quickListing = 250 * time.Millisecond
+const quickLook = 250 * time.Millisecond
 
 // remove deletes a tagged manifest with the children that only it has, and their file lists.
 func (r *repository) remove(ctx context.Context, m *manifest) error {
@@ -38,7 +38,7 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 			return err
 		}
 		for _, list := range r.manifests {
-			if list.filesOf == doomed.digest.String() && len(list.tags) == 1 {
+			if list.filesOf == doomed.digest.String() && list.isList() {
 				if err := r.delete(ctx, list); err != nil {
 					return err
 				}
@@ -50,17 +50,25 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 
 func (r *repository) delete(ctx context.Context, m *manifest) error {
 	delete(r.manifests, m.digest)
+	for _, tag := range m.tags {
+		delete(r.movable, tag)
+		delete(r.seen, tag) // If it is listed again, it has been set again.
+	}
 	return r.client.Delete(ctx, r.repo, m.digest, m.tags...)
 }
 
 // lookAgain returns errChanged if the manifest has a new tag, is part of a new index, or has lost a tag to
-// another image. It cannot see an existing tag that someone has moved onto it.
+// another image.
 func (r *repository) lookAgain(ctx context.Context, m *manifest) error {
-	if r.took < quickListing || time.Since(r.listed) > r.took {
+	if started := time.Now(); r.took < quickLook || started.Sub(r.looked) > r.took {
+		if err := r.forgetMoved(ctx); err != nil {
+			return err
+		}
 		fresh, err := r.refresh(ctx)
 		if err != nil {
 			return err
 		}
+		r.looked, r.took = time.Now(), time.Since(started)
 		for _, tagged := range fresh {
 			for _, member := range r.family(tagged) {
 				member.claimed = true

@@ -25,7 +25,7 @@ type manifest struct {
 	children []v1.Hash
 	lease    *lease.State
 	filesOf  string
-	claimed  bool // by a tag that appeared after the plan was made
+	claimed  bool // by a tag that appeared or moved after the plan was made
 }
 
 type blob struct {
@@ -41,23 +41,22 @@ type repository struct {
 
 	mu        sync.Mutex
 	manifests map[v1.Hash]*manifest
-	seen      map[string]bool // tags
-	listed    time.Time
+	seen      map[string]bool    // tags
+	movable   map[string]v1.Hash // the tags to watch, with where each was last seen
+	looked    time.Time          // when the last second look ended
 	took      time.Duration
 }
 
 func newRepository(client *registry.Client, name, repo string) *repository {
-	return &repository{client: client, name: name, repo: repo, manifests: map[v1.Hash]*manifest{}, seen: map[string]bool{}}
+	return &repository{client: client, name: name, repo: repo, manifests: map[v1.Hash]*manifest{}, seen: map[string]bool{}, movable: map[string]v1.Hash{}}
 }
 
 // refresh reads the tags that it has not seen yet, and returns their manifests. It is all or nothing.
 func (r *repository) refresh(ctx context.Context) (fresh []*manifest, err error) {
-	started := time.Now()
 	tags, err := r.client.Tags(ctx, r.repo)
 	if err != nil {
 		return nil, err
 	}
-	r.listed, r.took = time.Now(), time.Since(started)
 	reads, reading := errgroup.WithContext(ctx)
 	reads.SetLimit(registry.Parallelism)
 	for _, tag := range tags {
@@ -71,12 +70,34 @@ func (r *repository) refresh(ctx context.Context) (fresh []*manifest, err error)
 				r.mu.Lock()
 				defer r.mu.Unlock()
 				m.tags, fresh = append(m.tags, tag), append(fresh, m)
-				slices.Sort(m.tags)
+				if slices.Sort(m.tags); m.mayMove(tag) {
+					r.movable[tag] = m.digest
+				}
 			}
 			return err
 		})
 	}
-	return fresh, reads.Wait()
+	err = reads.Wait()
+	return fresh, err
+}
+
+// forgetMoved makes the next refresh read again the tags that now name another manifest.
+func (r *repository) forgetMoved(ctx context.Context) error {
+	heads, asking := errgroup.WithContext(ctx)
+	heads.SetLimit(registry.Parallelism)
+	for tag, was := range r.movable {
+		heads.Go(func() error {
+			now, err := r.client.Head(asking, cache.Ref{Repo: r.repo, Tag: tag})
+			if err != nil && !errors.Is(err, cache.ErrNotFound) {
+				return err
+			}
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.seen[tag] = now == was
+			return nil
+		})
+	}
+	return heads.Wait()
 }
 
 // read returns nil for a manifest that is gone.

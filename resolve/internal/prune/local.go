@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/distribution/reference"
+
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
@@ -31,12 +33,12 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 	}
 	images = append(images, inEngine...)
 
-	source := p.Project.Origin(ctx).Repository
-	ours := func(image held) bool { return p.Project.Exists() && image.entry.Meta.Source == source }
+	source, described := p.Project.Origin(ctx).Repository, describes(p.Project)
+	ours := func(image held) bool { return described && image.entry.Meta.Source == source }
 	var stored []string
 	for _, image := range images {
 		if image.entry.Meta.Source == source || image.entry.Meta.Source == "" {
-			stored = append(stored, image.Name)
+			stored, n.trees = append(stored, image.Name), n.trees || isTreeTag(cache.ParseRef(image.Ref).Tag)
 		}
 	}
 	if err := n.compute(ctx, stored); err != nil {
@@ -64,13 +66,18 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 	return plan, nil
 }
 
+// nameOf returns NAME or NAME:VARIANT. A name may have slashes, which only the project's registry tells from its own.
+func (p Pruner) nameOf(ref cache.Ref, meta cache.Meta) string {
+	if rel, ok := strings.CutPrefix(ref.Repo, p.Project.Repo("")); ok {
+		return path.Join(path.Dir(rel), site.Name(ref, meta))
+	}
+	return site.Name(ref, meta)
+}
+
 // hold describes an image. Its remover runs under the key's lock, and only if the image is still unused.
 func (p Pruner) hold(entry index.Entry, parts map[string]int64, remove func(context.Context) error) held {
 	ref := cache.ParseRef(entry.Ref)
-	name := site.Name(ref, entry.Meta)
-	if rel, ok := strings.CutPrefix(ref.Repo, p.Project.Repo("")); ok {
-		name = path.Join(path.Dir(rel), name)
-	}
+	name := p.nameOf(ref, entry.Meta)
 	return held{entry: entry, candidate: &candidate{
 		Item: Item{
 			Name: name, Key: entry.Meta.Key, Ref: entry.Ref, Digest: cmp.Or(entry.Digest, entry.ImageID),
@@ -127,10 +134,10 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 	for _, image := range listed {
 		foreign := slices.Clone(image.Refs)
 		for _, entry := range entries {
-			if entry.Place != index.Engine || entry.ImageID != image.ID || !slices.Contains(image.Refs, entry.Ref) {
+			if entry.Place != index.Engine || entry.ImageID != image.ID || !slices.Contains(image.Refs, familiar(entry.Ref)) {
 				continue
 			}
-			foreign = slices.DeleteFunc(foreign, func(ref string) bool { return ref == entry.Ref || ref == entry.Short })
+			foreign = slices.DeleteFunc(foreign, func(ref string) bool { return ref == familiar(entry.Ref) || ref == familiar(entry.Short) })
 			own := p.hold(entry, image.Parts, func(ctx context.Context) error { return removeFromEngine(ctx, docker, entry) })
 			if images = append(images, own); image.InUse {
 				own.policy.Keep = "a container uses it"
@@ -152,6 +159,15 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 		}
 	}
 	return images, others, err
+}
+
+// familiar spells a reference as the engine lists it, which leaves out the default registry.
+func familiar(ref string) string {
+	named, err := reference.ParseDockerRef(ref)
+	if err != nil {
+		return ref
+	}
+	return reference.FamiliarString(named)
 }
 
 // isLeaving reports whether a reference is a temporary one of a run that is over.

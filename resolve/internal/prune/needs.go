@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +24,12 @@ type needs struct {
 	pruner  Pruner
 	rules   rules
 	lenient bool // for a listing, to which a key that cannot be computed is only a warning
+	trees   bool // some stored image has a tree's tag. Otherwise a file that no build reads makes no commit distinct.
 
-	commits []string
-	why     map[string]string // by commit
-	hashes  map[string]string // why a key or a tree hash is needed, by the digits that a tag has of it
+	described bool // the checkout or a kept commit has images
+	commits   []string
+	why       map[string]string // by commit
+	hashes    map[string]string // why a key or a tree hash is needed, by the digits that a tag has of it
 }
 
 // findCommits lists the commits that keep-refs and keep-commits keep.
@@ -134,6 +137,15 @@ func (n *needs) eachProject(ctx context.Context, visit func(p *project.Project, 
 	return nil
 }
 
+// describes reports whether a project has images, if only by a script that a flag names.
+func describes(p *project.Project) bool {
+	script := p.Flags.Script
+	if !filepath.IsAbs(script) {
+		script = filepath.Join(p.Dir, script)
+	}
+	return p.Exists() || p.Flags.Script != "" && p.Has(script)
+}
+
 // findNames returns the names of the images that the checkout or a kept commit has.
 func (n *needs) findNames(ctx context.Context) ([]string, error) {
 	names := map[string]bool{}
@@ -154,9 +166,10 @@ func (n *needs) compute(ctx context.Context, stored []string) error {
 	stored = slices.Compact(stored)
 	return n.eachProject(ctx, func(p *project.Project, why string) error {
 		var names []string
-		if !p.Exists() {
+		if !describes(p) {
 			return nil
-		} else if p.Names() == nil {
+		}
+		if n.described = true; p.Names() == nil {
 			if names = stored; names == nil {
 				return nil
 			}
@@ -174,7 +187,7 @@ func (n *needs) compute(ctx context.Context, stored []string) error {
 		trees := map[string]bool{}
 		for _, image := range images {
 			hashes := []string{image.Key.Short()}
-			if folder := p.Folder(image); !trees[folder] {
+			if folder := p.Folder(image); n.trees && !trees[folder] {
 				tree, _ := p.TreeHash(ctx, image) // A folder that is not committed has no such tag.
 				trees[folder], hashes = true, append(hashes, tree)
 			}
@@ -193,8 +206,8 @@ func (n *needs) keeps(name string, tags []string, meta cache.Meta) (reason strin
 		if parsed := cache.ParseTag(tag); parsed.Kind == cache.KeyTag || parsed.Kind == cache.TreeTag {
 			if why := n.hashes[parsed.ID]; why == neededHere {
 				return why
-			} else if reason = cmp.Or(reason, why); !meta.FromCommit && n.why[meta.Revision] != "" {
-				reason = cmp.Or(reason, "published from "+n.why[meta.Revision])
+			} else if reason = cmp.Or(reason, why); n.why[meta.Revision] != "" {
+				reason = cmp.Or(reason, "published from "+n.why[meta.Revision]) // With other flags than this prune's.
 			}
 		}
 		for _, pattern := range n.rules.tags {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -30,6 +31,8 @@ type Scope struct {
 type Rules struct {
 	KeepRefs, KeepTags                        []string
 	KeepCommits, KeepLast, OlderThan, MaxSize string
+	// BuildCache is the size to which the caller will trim the engine's cache. As the only rule, it deletes no image.
+	BuildCache string
 }
 
 // Item is an image, or anything else that imgkey stores.
@@ -84,14 +87,19 @@ type rules struct {
 	commits    int
 }
 
+func (r rules) none() bool {
+	return r.Limits == (retention.Limits{}) && r.commits+len(r.refs)+len(r.tags) == 0
+}
+
 func (p Pruner) readRules(flags Rules) (r rules, err error) {
 	section := p.Project.Config.Prune
 	r.refs, r.tags = orConfigured(flags.KeepRefs, section.KeepRefs), orConfigured(flags.KeepTags, section.KeepTags)
-	var errs [4]error
+	var errs [5]error
 	r.commits, errs[0] = cmp.Or(config.Text{Value: flags.KeepCommits}, section.KeepCommits).Count("keep-commits")
 	r.KeepLast, errs[1] = cmp.Or(config.Text{Value: flags.KeepLast}, section.KeepLast).Count("keep-last")
 	r.OlderThan, errs[2] = cmp.Or(config.Text{Value: flags.OlderThan}, section.OlderThan).Age("older-than")
 	r.MaxSize, errs[3] = cmp.Or(config.Text{Value: flags.MaxSize}, section.MaxSize).Size("max-size")
+	_, errs[4] = config.Text{Value: flags.BuildCache}.Size("build-cache")
 	for _, pattern := range slices.Concat(r.refs, r.tags) {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return r, fault.Invalid("the pattern %q is malformed: write a literal [ as [[]", pattern)
@@ -100,7 +108,7 @@ func (p Pruner) readRules(flags Rules) (r rules, err error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return r, err
 	}
-	if r.Limits == (retention.Limits{}) && r.commits+len(r.refs)+len(r.tags) == 0 {
+	if r.none() && flags.BuildCache == "" {
 		return r, fault.Invalid("there is no rule: pass --keep-refs, --keep-commits, --keep-tags, --keep-last, --older-than or --max-size, or write a `prune` section in imgkey.yaml")
 	}
 	return r, nil
@@ -158,6 +166,9 @@ func (p Pruner) Plan(ctx context.Context, flags Rules) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, c := range plan.candidates {
+		c.policy.LimitsOnly = c.policy.LimitsOnly || r.none()
+	}
 	verdicts, remaining := retention.Decide(policies(plan.candidates), r.Limits, p.Now)
 	for i, verdict := range verdicts {
 		c := plan.candidates[i]
@@ -187,7 +198,7 @@ func (plan *Plan) Apply(ctx context.Context) error {
 		if !c.Delete {
 			continue
 		}
-		if err := c.remove(ctx); errors.Is(err, errChanged) {
+		if err := c.remove(ctx); errors.Is(err, errChanged) || errors.Is(err, registry.ErrLastVersion) {
 			c.Delete, c.Reason, c.Frees = false, err.Error(), 0
 		} else if err != nil {
 			for _, rest := range plan.candidates[i:] {

@@ -3,7 +3,6 @@ package prune
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -60,6 +59,8 @@ func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
 		return nil, err
 	}
 	var stored []string
+	tags := p.newTagJudge(ctx)
+	defer tags.close()
 	listed := map[string]bool{}
 	for _, repo := range repos {
 		_, path, _ := strings.Cut(repo.repo, "/")
@@ -69,16 +70,19 @@ func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
 		}
 		for _, m := range repo.sorted() {
 			if p.owns(ctx, m) {
-				stored = append(stored, repo.id(m))
+				stored, n.trees = append(stored, repo.id(m)), n.trees || slices.ContainsFunc(m.tags, isTreeTag)
 			}
 		}
 	}
 	if err := n.compute(ctx, stored); err != nil {
 		return nil, err
 	}
+	if !n.lenient && !n.described {
+		return nil, fault.Invalid("nothing here describes an image, so there is no telling which are needed: pass the --context or --script that they are built with")
+	}
 	plan := &Plan{finish: func(context.Context) error { return nil }}
 	for _, repo := range repos {
-		plan.candidates = append(plan.candidates, p.candidatesOf(ctx, repo, n, listed)...)
+		plan.candidates = append(plan.candidates, p.candidatesOf(ctx, repo, n, tags, listed)...)
 	}
 	return plan, nil
 }
@@ -90,7 +94,7 @@ func (p Pruner) owns(ctx context.Context, m *manifest) bool {
 	if m.meta.Key == "" {
 		return p.TreeTags && slices.ContainsFunc(m.tags, isTreeTag)
 	}
-	return m.meta.Source == p.Project.Origin(ctx).Repository && (m.meta.Source != "" || p.Project.Exists())
+	return m.meta.Source == p.Project.Origin(ctx).Repository && (m.meta.Source != "" || describes(p.Project))
 }
 
 func (r *repository) id(m *manifest) string {
@@ -124,33 +128,11 @@ func (p Pruner) dateTreeTags(ctx context.Context, repo *repository) error {
 	return reads.Wait()
 }
 
-// foreignTag returns a tag of the image that is not imgkey's own, if there is one.
-func (p Pruner) foreignTag(m *manifest) string {
-	for _, tag := range m.tags {
-		isAlias := slices.ContainsFunc(m.meta.Aliases, func(pattern string) bool {
-			matched, _ := regexp.MatchString(pattern, tag) // A pattern that does not compile claims no tag.
-			return matched
-		})
-		parsed := cache.ParseTag(tag)
-		own := map[cache.TagKind]bool{
-			cache.KeyTag:  parsed.ID == m.meta.Key.Short(),
-			cache.LastTag: parsed.Variant == m.meta.Variant,
-			cache.OldTag:  strings.HasPrefix(m.digest.Hex, parsed.ID),
-			// A commit's name has the form of a tree's, and is someone's own tag.
-			cache.TreeTag: (m.meta.Key == "" || parsed.Variant == m.meta.Variant) && parsed.ID != m.meta.Revision,
-		}
-		if !isAlias && !own[parsed.Kind] {
-			return tag
-		}
-	}
-	return ""
-}
-
-func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, listed map[string]bool) (candidates []*candidate) {
+func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, tags *tagJudge, listed map[string]bool) (candidates []*candidate) {
 	tagged := repo.sorted()
 	lists, building, inIndex := map[string]*manifest{}, map[string]bool{}, map[v1.Hash]bool{}
 	for _, m := range tagged {
-		if m.filesOf != "" && len(m.tags) == 1 {
+		if m.isList() {
 			lists[m.filesOf] = m
 		} else if m.lease != nil && !m.lease.Free && p.Now.Sub(m.lease.Since) < leaseLife {
 			building[cache.ParseTag(m.tags[0]).ID] = true
@@ -166,13 +148,12 @@ func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, li
 			policy: retention.Item{Time: m.meta.Published, Parts: map[string]int64{}},
 			remove: func(ctx context.Context) error { return repo.remove(ctx, m) },
 		}
-		isOld := cache.ParseTag(mainTag(m)).Kind == cache.OldTag
 		switch {
-		case m.filesOf != "" && repo.has(m.filesOf) || isOld && inIndex[m.digest]:
+		case m.isList() && repo.has(m.filesOf) || m.hasOnly(cache.OldTag) && inIndex[m.digest]:
 			continue // It goes or stays with its image.
-		case m.filesOf != "" && len(m.tags) == 1:
+		case m.isList():
 			c.Name, c.policy.Drop = listName, "its image is gone"
-		case m.lease != nil && len(m.tags) == 1:
+		case m.lease != nil && m.hasOnly(cache.LeaseTag):
 			c.Name, c.Created, c.policy.Drop = leaseName, m.lease.Since, "nobody holds it"
 			if building[cache.ParseTag(m.tags[0]).ID] {
 				c.policy.Keep = "held by " + m.lease.Holder
@@ -182,8 +163,8 @@ func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, li
 		default:
 			c.policy.Keep = n.keeps(repo.name, m.tags, m.meta)
 			c.Needed = c.policy.Keep == neededHere
-			c.policy.Keep = cmp.Or(c.policy.Keep, p.shields(m, building, inIndex))
-			if !isOld {
+			c.policy.Keep = cmp.Or(c.policy.Keep, shields(m, tags.foreign(m), building, inIndex))
+			if cache.ParseTag(mainTag(m)).Kind != cache.OldTag {
 				c.policy.Series = c.Name
 			}
 		}
@@ -203,10 +184,10 @@ func (p Pruner) inScope(id string) bool {
 }
 
 // shields gives the reasons to stay that lie in the registry itself.
-func (p Pruner) shields(m *manifest, building map[string]bool, inIndex map[v1.Hash]bool) string {
-	switch tag := p.foreignTag(m); {
-	case tag != "":
-		return "someone else's tag " + tag
+func shields(m *manifest, foreignTag string, building map[string]bool, inIndex map[v1.Hash]bool) string {
+	switch {
+	case foreignTag != "":
+		return "someone else's tag " + foreignTag
 	case building[m.meta.Key.Short()]:
 		return "being published"
 	case inIndex[m.digest]:

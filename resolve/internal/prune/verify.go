@@ -3,7 +3,10 @@ package prune
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -27,8 +30,30 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 	if p.Remote {
 		return p.verifyRegistry(ctx, repair)
 	}
-	findings := []Finding{}
+	findings, path := []Finding{}, filepath.Join(p.Site.Dir, "index.db")
+	_, before := os.Stat(path)
+	entries := p.Site.Index.All()
+	if _, after := os.Stat(path); before == nil && after != nil {
+		findings = append(findings, Finding{Ref: path, Place: "cache", Problem: "the index is damaged", Repaired: true}) // Any reader sets it aside.
+	}
+	for _, entry := range entries {
+		if entry.Place == index.Registry || !p.inScope(p.nameOf(cache.ParseRef(entry.Ref), entry.Meta)) {
+			continue
+		}
+		finding := Finding{Ref: entry.Ref, Place: string(entry.Place)}
+		if p.isGone(ctx, entry) {
+			if finding.Problem, finding.Repaired = "the index lists it, and it is gone", repair; repair {
+				p.Site.Index.Forget(entry)
+			}
+		}
+		if finding.Problem != "" || entry.Place == index.Engine {
+			findings = append(findings, finding)
+		}
+	}
 	for _, ref := range p.Site.Store.Refs() {
+		if !p.inScope(p.nameOf(ref, cache.Meta{Variant: cache.ParseTag(ref.Tag).Variant})) {
+			continue
+		}
 		image, problem := p.Site.Store.Check(ctx, ref)
 		if problem == nil {
 			problem = cache.CheckKey(ref, image.Meta().Key)
@@ -37,25 +62,15 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 			return findings, err
 		}
 		finding := Finding{Ref: ref.String(), Place: string(index.Store)}
-		if problem != nil {
+		if errors.Is(problem, cache.ErrNotFound) {
+			continue // It was pruned meanwhile.
+		} else if problem != nil {
 			finding.Problem, finding.Repaired = problem.Error(), repair && p.Site.Store.Untag(ctx, ref) == nil
 		}
 		findings = append(findings, finding)
 	}
-	for _, entry := range p.Site.Index.All() {
-		finding := Finding{Ref: entry.Ref, Place: string(entry.Place)}
-		switch gone := entry.Place != index.Registry && p.isGone(ctx, entry); {
-		case gone && repair:
-			p.Site.Index.Forget(entry)
-		case gone:
-			finding.Problem = "the index lists it, and it is gone"
-			findings = append(findings, finding)
-		case entry.Place == index.Engine:
-			findings = append(findings, finding)
-		}
-	}
 	if repair {
-		return findings, p.Site.Store.Sweep(ctx, p.Now)
+		return findings, p.tidyUp(ctx)
 	}
 	return findings, nil
 }

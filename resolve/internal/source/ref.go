@@ -12,7 +12,7 @@ var patterns = sync.OnceValue(func() (p struct{ pull, commit, release, ref *rege
 	p.pull = regexp.MustCompile(`^#(\d+)$`)
 	p.commit = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
 	p.release = regexp.MustCompile(`^v?(\d+(?:\.\d+)+(?:\.post\d+)?)$`)
-	p.ref = regexp.MustCompile(`^[^-+^\s:?*\[\\~][^\s:?*\[\\~^]*$`)
+	p.ref = regexp.MustCompile(`^[^-+^\x00-\x20:?*\[\\~][^\x00-\x20:?*\[\\~^]*$`)
 	return p
 })
 

@@ -17,12 +17,14 @@ type Remote struct {
 	fetched map[string]bool
 }
 
-// Open makes an empty repository in dir, which must be new, with url as its origin.
+// Open makes an empty repository in dir, which must be new and absolute, with url as its origin.
 func Open(ctx context.Context, url, dir string) (*Remote, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
 	r := &Remote{url: url, fetched: map[string]bool{}, repo: git.Repo{Dir: dir, Env: []string{
+		// In a git hook these name the user's own repository.
+		"GIT_DIR=" + dir + "/.git", "GIT_WORK_TREE=" + dir, "GIT_INDEX_FILE=" + dir + "/.git/index",
 		// A transfer that stalls must end, and a checkout must be the same whatever the user's settings.
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=600",
 		"GIT_CONFIG_PARAMETERS=" + strings.TrimSpace(os.Getenv("GIT_CONFIG_PARAMETERS")+" 'core.autocrlf=false' 'core.eol=lf' 'gc.auto=0' 'maintenance.auto=false'"),
