@@ -20,6 +20,9 @@ import (
 // ExportFiles writes the files of one image into dir. It builds nothing, and needs no engine for an image
 // that a registry or the local store has.
 func (r *Resolver) ExportFiles(ctx context.Context, name, dir string) (Result, error) {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return Result{}, fault.Invalid("%s is not a folder: name one with -o, or pass --format oci for an archive", dir)
+	}
 	return r.export(ctx, name, func(image *project.Image, m *made) error {
 		if m.packed == nil {
 			unpacked, _, err := r.unpack(ctx, m)
@@ -52,11 +55,23 @@ func (r *Resolver) ExportArchive(ctx context.Context, name, path string) (Result
 		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 			return fault.Invalid("%s is not a plain file: name the archive's own path with -o", path)
 		}
-		archive, w := io.Pipe()
-		defer archive.Close()
-		go func() { w.CloseWithError(cache.WriteArchive(ctx, w, image.Ref, packed)) }()
-		return safefile.Copy(path, archive)
+		for try := 1; ; try++ {
+			err := writeArchive(ctx, path, image.Ref, packed)
+			if try == archiveTries || !errors.Is(err, cache.ErrCorrupt) || !errors.Is(err, fault.ErrRegistry) {
+				return err
+			}
+		}
 	})
+}
+
+// archiveTries is how often an archive is begun, when its layers arrive corrupt.
+const archiveTries = 3
+
+func writeArchive(ctx context.Context, path string, ref cache.Ref, packed *cache.Image) error {
+	archive, w := io.Pipe()
+	defer archive.Close()
+	go func() { w.CloseWithError(cache.WriteArchive(ctx, w, ref, packed)) }()
+	return safefile.Copy(path, archive)
 }
 
 func (r *Resolver) export(ctx context.Context, name string, write func(*project.Image, *made) error) (Result, error) {
@@ -103,7 +118,9 @@ func (r *Resolver) Import(ctx context.Context, path string) ([]Result, error) {
 		if meta.Key == "" || entry.Ref.Tag == "" {
 			return results, fault.Invalid("%s holds an image that records no key: make it with `imgkey export --format oci`", path)
 		}
-		if err := r.storeAs(ctx, entry.Ref, entry.Image); err != nil {
+		if err := r.storeAs(ctx, entry.Ref, entry.Image); errors.Is(err, cache.ErrCorrupt) {
+			return results, fault.Invalid("%s is damaged (%w): export it again", path, err)
+		} else if err != nil {
 			return results, err
 		}
 		results = append(results, Result{Name: site.Name(entry.Ref, meta), Key: meta.Key, Ref: entry.Ref.String(), Digest: entry.Image.Digest().String(), Status: Hit})

@@ -119,7 +119,7 @@ func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, entries 
 				return found
 			}
 		case index.Store:
-			if found.packed, err = r.site.Store.Check(ctx, ref); err != nil && !errors.Is(err, cache.ErrNotFound) {
+			if found.packed, err = r.site.Store.Check(ctx, ref); err != nil && ctx.Err() == nil && !errors.Is(err, cache.ErrNotFound) {
 				r.log.Warnf("the local store's %s is damaged, and is set aside: %v", ref, errors.Join(err, r.site.Store.Untag(ctx, ref)))
 			}
 		case index.Registry:

@@ -19,7 +19,11 @@ import (
 
 // checkPush finds out before a build whether its image could be published.
 func (x *run) checkPush(ctx context.Context, image *project.Image) error {
-	if cache.ParseTag(image.Ref.Tag).Kind == cache.TreeTag && x.project.KeyMode == GitTreeKeys {
+	tag := cache.ParseTag(image.Ref.Tag)
+	if tag.Kind == cache.KeyTag && tag.ID != image.Key.Short() {
+		return fault.Invalid("%s is the tag of another key than this checkout's, so nothing built here may take it: name the image, not its reference", image.Ref)
+	}
+	if tag.Kind == cache.TreeTag && x.project.KeyMode == GitTreeKeys {
 		differing, err := x.project.Uncommitted(ctx, image)
 		if err != nil {
 			return err

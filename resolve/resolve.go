@@ -72,6 +72,14 @@ func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error)
 		}
 	}
 
+	publishes := x.mayPush() && !x.NoBuild
+	if !publishes && !copyExists {
+		// Before the key's lock, which the builder that is waited for may need.
+		if result, found, err := x.await(ctx, image, x.leaseOn(image), false); found || err != nil {
+			return result, err
+		}
+	}
+
 	release, err := x.takeTurn(ctx, image)
 	if err != nil {
 		return Result{}, err
@@ -87,13 +95,10 @@ func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error)
 		return x.resolve(ctx, image) // The copy was pruned meanwhile.
 	}
 
-	if x.online() && !x.forced[image] {
-		held := lease.New(lease.Options{
-			Registry: x.site.Registry, Repo: image.Ref.Repo, Key: image.Key, Log: x.log,
-			Timeout: cmp.Or(x.LeaseTimeout, lease.DefaultTimeout),
-		})
+	if publishes {
+		held := x.leaseOn(image)
 		defer held.Release(ctx)
-		if result, found, err := x.await(ctx, image, held); found || err != nil {
+		if result, found, err := x.await(ctx, image, held, true); found || err != nil {
 			return result, err
 		}
 	}
@@ -107,10 +112,20 @@ func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error)
 	return x.deliver(ctx, image, made)
 }
 
-// await waits while another machine builds the image, and takes the lease if this one will publish it.
-func (x *run) await(ctx context.Context, image *project.Image, held *lease.Lease) (result Result, found bool, err error) {
+func (x *run) leaseOn(image *project.Image) *lease.Lease {
+	return lease.New(lease.Options{
+		Registry: x.site.Registry, Repo: image.Ref.Repo, Key: image.Key, Log: x.log,
+		Timeout: cmp.Or(x.LeaseTimeout, lease.DefaultTimeout),
+	})
+}
+
+// await waits while another machine builds the image. Wait counts for the whole run, not for each image.
+func (x *run) await(ctx context.Context, image *project.Image, held *lease.Lease, take bool) (result Result, found bool, err error) {
+	if !x.online() || x.forced[image] {
+		return Result{}, false, nil
+	}
 	_, err = held.Await(ctx, lease.Turn{
-		Take: x.mayPush() && !x.NoBuild, Patience: x.Wait,
+		Take: take, Patience: x.Wait - time.Since(x.started),
 		Published: func(ctx context.Context) (bool, error) {
 			result, found, err = x.lookUp(ctx, image)
 			return found, err
@@ -140,7 +155,7 @@ func (x *run) deliver(ctx context.Context, image *project.Image, made *made) (Re
 			return Result{}, errors.Join(err, keepErr)
 		}
 	}
-	if x.forced[image] {
+	if inRegistry := made.packed != nil && made.packed.Manifests()[0].Config.Repo != ""; x.forced[image] || inRegistry {
 		return Result{}, err
 	}
 	return Result{}, fmt.Errorf("%w\nthe image is kept on this machine: the next run publishes it without building", err)

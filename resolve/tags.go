@@ -95,6 +95,9 @@ func (x *run) tagHit(ctx context.Context, image *project.Image, digest string) e
 		return nil
 	}
 	published, err := x.site.Registry.Get(ctx, image.Ref.With(digest))
+	if err == nil {
+		err = cache.CheckKey(image.Ref, published.Meta().Key) // An alias would carry a planted image further.
+	}
 	for _, ref := range lacking {
 		if err == nil {
 			x.log.Infof("%s: tagging %s", image.ID(), ref.Tag)

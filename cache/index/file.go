@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,7 +26,8 @@ const patience = 5 * time.Second
 type Index struct {
 	path  string
 	log   *ui.Log
-	stuck atomic.Bool
+	mu    sync.Mutex // spares goroutines the polling of the file lock
+	stuck bool
 }
 
 // New returns the index at path, which need not exist.
@@ -85,7 +86,9 @@ func (x *Index) Compact() {
 // use runs work on the open file, and reports whether it could. The lock is a file of its own, so that it
 // outlives the index being replaced or set aside.
 func (x *Index) use(work func(*bbolt.DB) error) bool {
-	if x.stuck.Load() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.stuck {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -100,7 +103,7 @@ func (x *Index) use(work func(*bbolt.DB) error) bool {
 	case err == nil:
 		return true
 	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, bolterrors.ErrTimeout):
-		x.stuck.Store(true)
+		x.stuck = true
 		x.log.Warnf("going on without the index: another process has held %s for %s", x.path, patience)
 	case fromSystem:
 		x.log.Warnf("going on without the index: %v", err)

@@ -3,6 +3,7 @@ package lease
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -20,71 +21,81 @@ type Turn struct {
 	Patience time.Duration
 }
 
+// lostClaims is how many claims may fail with no rival in sight, before the registry counts as not carrying leases.
+const lostClaims = 3
+
+var errNotKept = errors.New("the registry does not give back the lease that was written")
+
 // Await returns true once the image is published, or false when it is up to the caller.
 func (l *Lease) Await(ctx context.Context, turn Turn) (bool, error) {
 	if turn.Take {
 		if err := l.registry.Put(ctx, l.ref.Repo, l.manifest("")); err != nil {
-			return false, l.doWithout(ctx, err)
+			return l.doWithout(ctx, turn, err)
 		}
 	}
 	var seen State
-	start, changed := time.Now(), time.Now()
+	start, changed, lost := time.Now(), time.Now(), 0
 	for first := true; ; first = false {
 		looked := time.Now()
 		state, err := l.read(ctx)
 		if err != nil {
-			return false, l.doWithout(ctx, err)
+			return l.doWithout(ctx, turn, err)
 		}
-		if state.id != seen.id && !state.Free {
+		if state.id != seen.id && state.id != l.id && !state.Free {
+			lost = 0
 			l.log.Infof("waiting for %s, which has been building it since %s", state.Holder, state.Since.Format(time.RFC3339))
 		}
 		if state.id != seen.id || state.beat != seen.beat {
 			seen, changed = state, time.Now()
 		}
-		dead := !state.Free && time.Since(changed) > min(cmp.Or(state.timeout, l.timeout), 2*max(l.timeout, DefaultTimeout))
-		vacant := state.Free || dead
+		timeout := min(max(cmp.Or(state.timeout, l.timeout), minTimeout), 2*max(l.timeout, DefaultTimeout))
+		dead := !state.Free && looked.Sub(changed) > timeout
+		vacant := state.Free || dead || state.id == l.id // A write of ours may have landed, and its answer not.
 
 		// A holder publishes before it lets go, so this look must come after the one at the lease.
 		if published, err := turn.Published(ctx); published || err != nil {
 			return published, err
 		}
-		if dead && (turn.Take || time.Since(start) >= turn.Patience) {
-			l.log.Infof("%s has gone silent: taking over", state.Holder)
+		if dead && lost == 0 && (turn.Take || time.Since(start) >= turn.Patience) {
+			l.log.Infof("%s has gone silent: no longer waiting for it", state.Holder)
 		}
 		switch {
 		case vacant && turn.Take:
-			if won, err := l.claim(ctx, looked); err != nil {
-				return false, l.doWithout(ctx, err)
-			} else if won {
+			won, err := l.claim(ctx, looked)
+			if won {
 				return turn.Published(ctx)
 			}
-			continue
+			// A refusal may be how a second claimant loses where tags are immutable: the next look will tell.
+			if lost++; lost >= lostClaims || ctx.Err() != nil {
+				return l.doWithout(ctx, turn, cmp.Or(err, errNotKept))
+			} else if err == nil {
+				continue
+			}
 		case vacant && time.Since(start) >= turn.Patience:
 			return false, nil
 		case vacant && first:
-			l.log.Infof("nobody is building it yet: waiting up to %s for a builder", turn.Patience)
+			l.log.Infof("nobody is building it yet: waiting up to %s for a builder", turn.Patience.Round(time.Second))
 		}
-		if err := proc.Sleep(ctx, l.timeout/30); err != nil {
+		// At the holder's pace if that is faster, or its two alternating beats could look like one.
+		if err := proc.Sleep(ctx, min(l.timeout, timeout)/30); err != nil {
 			return false, err
 		}
 	}
 }
 
-func (l *Lease) doWithout(ctx context.Context, err error) error {
-	if ctx.Err() == nil {
-		l.log.Warnf("going on without a lease, so others may build the same image: %v", err)
+// doWithout looks once more, since a registry that has gone down altogether must not start a build.
+func (l *Lease) doWithout(ctx context.Context, turn Turn, cause error) (bool, error) {
+	if published, err := turn.Published(ctx); published || err != nil {
+		return published, err
 	}
-	return context.Cause(ctx)
+	l.log.Warnf("going on without a lease, so others may build the same image: %v", cause)
+	return false, context.Cause(ctx)
 }
 
 // claim writes the lease, which was seen vacant at looked, and reports whether it stayed ours.
 func (l *Lease) claim(ctx context.Context, looked time.Time) (bool, error) {
 	l.since = time.Now()
 	if err := l.write(ctx, "0"); err != nil {
-		// Where tags are immutable, a refusal is how the second claimant loses.
-		if state, _ := l.read(ctx); !state.Free && len(l.written) == 1 && state.Since.After(l.since.Add(-l.timeout)) {
-			return false, nil
-		}
 		return false, err
 	}
 	settle := l.timeout / 30
@@ -112,9 +123,12 @@ func (l *Lease) keepRenewing(ctx context.Context) {
 	go func() {
 		defer close(ended)
 		for beat := 1; proc.Sleep(ctx, l.renewal()) == nil; beat++ {
-			if err := l.write(ctx, strconv.Itoa(beat%2)); err != nil && ctx.Err() == nil {
+			// A write that was cut short could still land, after the release, and bring the lease back.
+			writing, done := context.WithTimeout(context.WithoutCancel(ctx), writeLimit)
+			if err := l.write(writing, strconv.Itoa(beat%2)); err != nil {
 				l.log.Debugf("renewing the lease: %v", err)
 			}
+			done()
 		}
 	}()
 }
@@ -127,17 +141,17 @@ func (l *Lease) write(ctx context.Context, beat string) error {
 	return l.registry.Tag(ctx, l.ref, manifest)
 }
 
-// releaseLimit keeps a registry that is down from holding up an exit: the lease will then time out.
-const releaseLimit = 10 * time.Second
+// writeLimit keeps a registry that is down from holding up the next renewal, or an exit: the lease will then time out.
+const writeLimit = 10 * time.Second
 
 // Release frees the lease if it is ours, and deletes what we wrote if the registry allows that.
 // It works after the context has ended.
 func (l *Lease) Release(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
-	defer cancel()
 	if l.stop != nil {
 		l.stop()
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeLimit)
+	defer cancel()
 	if len(l.written) == 0 {
 		return
 	}

@@ -27,6 +27,9 @@ import (
 // DefaultTimeout is how long a holder may be silent. It renews six times in that, and watchers look thirty times.
 const DefaultTimeout = time.Minute
 
+// minTimeout keeps a mistaken setting, ours or a holder's, from flooding the registry.
+const minTimeout = time.Second
+
 // The annotations of a lease are a stored format: see docs/formats.md.
 const (
 	annotationID      = "imgkey.lease.id"
@@ -62,7 +65,7 @@ type Options struct {
 // New returns the lease on a key, not yet taken.
 func New(options Options) *Lease {
 	return &Lease{
-		registry: options.Registry, timeout: options.Timeout, log: options.Log, id: rand.Text(),
+		registry: options.Registry, timeout: max(options.Timeout, minTimeout), log: options.Log, id: rand.Text(),
 		ref: cache.Ref{Repo: options.Repo, Tag: cache.Tag{Kind: cache.LeaseTag, ID: options.Key.Hex()}.String()},
 	}
 }

@@ -58,6 +58,11 @@ func ReadArchive(ctx context.Context, file *os.File) ([]Archived, error) {
 		if err != nil {
 			return nil, err
 		}
+		for _, part := range image.Blobs() {
+			if members[cache.LayoutPath(part.Digest)] == nil {
+				return nil, fmt.Errorf("it lacks blob %s", part.Digest)
+			}
+		}
 		images = append(images, Archived{cache.ParseRef(top.Annotations[cache.LayoutRefName]), image})
 	}
 	return images, nil

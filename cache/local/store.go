@@ -118,6 +118,9 @@ func (s *Store) Put(ctx context.Context, _ string, image *cache.Image) error {
 }
 
 func (s *Store) write(ctx context.Context, blob cache.Blob) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
 	content, err := blob.Open(ctx)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/fault"
 )
 
 // ErrNoRanges means that the registry answers a request for part of a blob with all of it.
@@ -24,7 +25,7 @@ func (c *Client) blob(repo string, d v1.Descriptor) cache.Blob {
 		if d.Size > smallBlob {
 			r, w := io.Pipe()
 			go func() { w.CloseWithError(c.ReadRange(ctx, repo, d, 0, d.Size, w)) }()
-			return cache.ReadCloser(cache.Verified(r, d), r.Close), nil
+			return cache.ReadCloser(blamed{cache.Verified(r, d), repo}, r.Close), nil
 		}
 		var content bytes.Buffer
 		err := c.retry(ctx, repo, "reading "+repo+"@"+d.Digest.String(), func() error {
@@ -39,6 +40,20 @@ func (c *Client) blob(repo string, d v1.Descriptor) cache.Blob {
 		})
 		return io.NopCloser(&content), mustExist(repo, d.Digest, err)
 	}}
+}
+
+// blamed makes a corrupt blob the registry's fault.
+type blamed struct {
+	io.Reader
+	repo string
+}
+
+func (b blamed) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if errors.Is(err, cache.ErrCorrupt) {
+		err = fault.Registry("reading %s: %w", b.repo, err)
+	}
+	return n, err
 }
 
 // span is a range of a blob, and how far it has been read.

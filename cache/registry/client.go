@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -39,9 +40,10 @@ type Options struct {
 
 // Client implements cache.Store for any number of registries. It is safe for concurrent use.
 type Client struct {
-	options  Options
-	hosts    sync.Map // of *host, by name
-	sessions sync.Map // of *session, by repository and scopes
+	options    Options
+	hosts      sync.Map // of *host, by name
+	sessions   sync.Map // of *http.Client, by repository and scopes
+	handshakes singleflight.Group
 }
 
 // New returns a client. It makes no request.
@@ -67,15 +69,9 @@ type request struct {
 	access access
 	from   string // a repository to mount from
 	header http.Header
-	body   io.Reader
-	size   int64
+	body   *cache.Blob // opened anew each time that it is sent
+	stored int64       // how many bytes the registry may have to copy before it answers
 	want   []int
-}
-
-// session is the outcome of one handshake.
-type session struct {
-	mu     sync.Mutex
-	client *http.Client
 }
 
 // send makes one attempt at a request. The caller closes the body.
@@ -96,12 +92,13 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if !strings.Contains(address, "://") {
 		address = "https://" + repo.RegistryStr() + "/v2/" + repo.RepositoryStr() + "/" + r.path // The session picks the scheme.
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, address, r.body)
+	req, err := http.NewRequestWithContext(withStored(ctx, r.stored), r.method, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	if r.size > 0 {
-		req.ContentLength = r.size
+	if r.body != nil && r.body.Size > 0 {
+		req.ContentLength, req.Body = r.body.Size, io.NopCloser(strings.NewReader("")) // The guard opens the real one.
+		req.GetBody = func() (io.ReadCloser, error) { return r.body.Open(ctx) }
 	}
 	if r.header != nil {
 		req.Header = r.header.Clone()
@@ -142,8 +139,8 @@ func refusal(resp *http.Response) error {
 	if resp.StatusCode == http.StatusNotFound && resp.Request.Response == nil {
 		return fmt.Errorf("%w (%w)", cache.ErrNotFound, err) // From the registry itself, not from where it redirected.
 	}
-	if resp.Request.Response != nil || resp.StatusCode == http.StatusUnauthorized && resp.Request.Body != nil {
-		return transient{err} // A signed URL or a token has expired.
+	if resp.Request.Response != nil {
+		return transient{err} // A signed URL has expired.
 	}
 	return err
 }
@@ -161,17 +158,29 @@ func (c *Client) repository(repo string) (name.Repository, *host, error) {
 	return parsed, h.(*host), nil
 }
 
+// session shares a handshake among those who wait for it, and its failure too: else each would sit out a stall in turn.
 func (c *Client) session(ctx context.Context, repo name.Repository, h *host, scopes []string) (*http.Client, error) {
-	stored, _ := c.sessions.LoadOrStore(repo.Name()+" "+strings.Join(scopes, " "), &session{})
-	s := stored.(*session)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client == nil {
+	id := repo.Name() + " " + strings.Join(scopes, " ")
+	if client, ok := c.sessions.Load(id); ok {
+		return client.(*http.Client), nil
+	}
+	done := c.handshakes.DoChan(id, func() (any, error) {
+		if client, ok := c.sessions.Load(id); ok {
+			return client, nil
+		}
 		authenticated, err := transport.NewWithContext(ctx, repo.Registry, h, transport.NewUserAgent(h.transport, "imgkey"), scopes)
 		if err != nil {
 			return nil, err
 		}
-		s.client = &http.Client{Transport: authenticated}
+		client := &http.Client{Transport: authenticated}
+		c.sessions.Store(id, client)
+		return client, nil
+	})
+	select {
+	case result := <-done:
+		client, _ := result.Val.(*http.Client)
+		return client, result.Err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
-	return s.client, nil
 }

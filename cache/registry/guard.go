@@ -20,9 +20,15 @@ var (
 	errPlainHTTP = errors.New("refusing plain HTTP: pass --insecure-registry to allow it")
 )
 
-// commitPatience multiplies the time limit of the request that ends an upload: a registry may copy
-// gigabytes before it answers.
-const commitPatience = 30
+// slowestCopy is the bytes a second that a registry is allowed for storing an upload, which it may do before it answers.
+const slowestCopy = 5 << 20
+
+type storedKey struct{}
+
+// withStored tells the guard how many bytes a request has the registry store.
+func withStored(ctx context.Context, size int64) context.Context {
+	return context.WithValue(ctx, storedKey{}, time.Duration(size/slowestCopy)*time.Second)
+}
 
 // guard is the transport under the authentication, so that it also sees the handshake and the token requests.
 // It limits each request's time without progress, and turns "try later" into an error that says when.
@@ -53,21 +59,27 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme == "http" && !g.insecure && !isLoopback(req.URL.Host) {
 		return nil, errPlainHTTP
 	}
-	limit := g.timeout
-	if req.URL.Query().Has("digest") {
-		limit *= commitPatience
-	}
+	storing, _ := req.Context().Value(storedKey{}).(time.Duration)
 	ctx, cancel := context.WithCancelCause(req.Context())
-	watchdog := time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w for %s", errStalled, limit)) })
-	finish := func() { watchdog.Stop(); cancel(nil) }
-
-	original := req
+	original, limit := req, g.timeout
 	req = req.Clone(ctx)
 	if req.GetBody != nil {
 		// The authentication may be sending this request for the second time, with its body used up.
-		req.Body, _ = req.GetBody()
-	} else if req.Body != nil && req.Body != http.NoBody {
-		req.Body = cache.ReadCloser(&watched{Reader: req.Body, watchdog: watchdog, limit: limit, sending: true}, req.Body.Close)
+		var err error
+		if req.Body != nil {
+			req.Body.Close()
+		}
+		if req.Body, err = req.GetBody(); err != nil {
+			cancel(nil)
+			return nil, err
+		}
+	}
+	watchdog := time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w for %s", errStalled, limit)) })
+	finish := func() { watchdog.Stop(); cancel(nil) }
+	if req.Body != nil && req.Body != http.NoBody {
+		req.Body = cache.ReadCloser(&watched{Reader: req.Body, watchdog: watchdog, limit: limit, sending: true, storing: storing}, req.Body.Close)
+	} else {
+		watchdog.Reset(limit + storing)
 	}
 	resp, err := g.inner.RoundTrip(req)
 	if err != nil {
@@ -96,17 +108,23 @@ type watched struct {
 	watchdog *time.Timer
 	limit    time.Duration
 	sending  bool
+	storing  time.Duration // added to the limit once all is sent
 }
 
 func (w *watched) Read(p []byte) (int, error) {
-	if w.sending {
-		w.watchdog.Stop()
-		defer w.watchdog.Reset(w.limit)
-	} else {
+	if !w.sending {
 		w.watchdog.Reset(w.limit)
 		defer w.watchdog.Stop()
+		return w.Reader.Read(p)
 	}
-	return w.Reader.Read(p)
+	w.watchdog.Stop()
+	n, err := w.Reader.Read(p)
+	if err == io.EOF {
+		w.watchdog.Reset(w.limit + w.storing)
+	} else {
+		w.watchdog.Reset(w.limit)
+	}
+	return n, err
 }
 
 // busyError is an answer that says to try later.

@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"sync"
 
@@ -25,6 +26,8 @@ var ecrHost = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(\d{12})\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.(?:amazonaws\.com(?:\.cn)?|on\.aws)$`)
 })
 
+var errHelperStalled = errors.New("the credential helper gave no answer")
+
 // host is one registry. It is the authenticator of all its sessions, so that new credentials reach them all.
 type host struct {
 	registry  name.Registry
@@ -35,6 +38,7 @@ type host struct {
 
 	mu          sync.Mutex
 	credentials *authn.AuthConfig
+	fromDocker  authn.AuthConfig
 	problem     error // why there are none, to tell when the registry wants some
 }
 
@@ -67,26 +71,59 @@ func (h *host) Authorization() (*authn.AuthConfig, error) {
 func (h *host) AuthorizationContext(ctx context.Context) (*authn.AuthConfig, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.credentials != nil {
-		return h.credentials, nil
-	}
-	h.credentials = &authn.AuthConfig{}
-	found, err := authn.Resolve(ctx, authn.DefaultKeychain, h.registry)
-	if h.problem = err; err == nil && found != authn.Anonymous {
-		if credentials, err := authn.Authorization(ctx, found); err == nil {
-			h.credentials = credentials
+	if h.credentials == nil {
+		if h.credentials = new(authn.AuthConfig); !h.askDocker(ctx) {
+			h.askAWS(ctx)
 		}
-	} else {
-		h.askAWS(ctx)
 	}
 	return h.credentials, nil
 }
 
-// renew replaces credentials that were refused, and reports whether it could. ECR's last twelve hours.
+// renew looks again for credentials that were refused, and reports whether there are any to try. ECR's last
+// twelve hours, and a helper's often one, which is less than a long build.
 func (h *host) renew(ctx context.Context) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.askAWS(ctx)
+	return h.askDocker(ctx) || h.askAWS(ctx) || h.fromDocker != authn.AuthConfig{}
+}
+
+// helperPatience multiplies the time limit for a credential helper, which may be asking a person for a password.
+const helperPatience = 6
+
+// askDocker reports whether Docker has credentials other than those that it gave before.
+func (h *host) askDocker(ctx context.Context) bool {
+	if errors.Is(h.problem, errHelperStalled) {
+		return false
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, helperPatience*h.transport.timeout, errHelperStalled)
+	defer cancel()
+	found, failed := make(chan *authn.AuthConfig, 1), make(chan error, 1)
+	go func() { // The keychain does not heed its context.
+		if credentials, err := fromKeychain(ctx, h.registry); err != nil {
+			failed <- err
+		} else {
+			found <- credentials
+		}
+	}()
+	select {
+	case credentials := <-found:
+		if h.problem = nil; *credentials != h.fromDocker {
+			h.credentials, h.fromDocker = credentials, *credentials
+			return true
+		}
+	case h.problem = <-failed:
+	case <-ctx.Done():
+		h.problem = context.Cause(ctx)
+	}
+	return false
+}
+
+func fromKeychain(ctx context.Context, registry name.Registry) (*authn.AuthConfig, error) {
+	found, err := authn.Resolve(ctx, authn.DefaultKeychain, registry)
+	if err != nil {
+		return nil, err
+	}
+	return authn.Authorization(ctx, found)
 }
 
 func (h *host) askAWS(ctx context.Context) bool {

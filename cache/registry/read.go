@@ -39,7 +39,13 @@ func (c *Client) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 		return digest, nil
 	}
 	raw, err := c.Manifest(ctx, ref) // Some proxies drop the header.
-	return cache.Hash(raw), err
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	if doc, err := cache.ParseDocument(raw); err != nil || len(doc.References()) == 0 {
+		return v1.Hash{}, fault.Registry("looking up %s: the answer is not a manifest", ref)
+	}
+	return cache.Hash(raw), nil
 }
 
 // Manifest returns the bytes of a manifest, or cache.ErrNotFound.

@@ -49,6 +49,7 @@ func (c *Client) retry(ctx context.Context, repo, doing string, operation func()
 			return err
 		case IsDenied(err) && !renewed && h.renew(ctx):
 			renewed = true
+			c.sessions.Clear() // Their tokens came from the old credentials.
 			continue
 		case errors.Is(err, errStalled):
 			attempt += 2 // A stall has cost a whole time limit already, so it gets one more try.

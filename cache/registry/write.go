@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -42,7 +41,7 @@ func (c *Client) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) err
 	return c.write(ctx, ref.Repo, "tagging "+ref.String(), func() error {
 		_, err := c.exchange(ctx, request{
 			method: http.MethodPut, repo: ref.Repo, path: "manifests/" + ref.Tag, access: push, want: []int{http.StatusCreated, http.StatusOK},
-			header: http.Header{"Content-Type": {string(image.MediaType)}}, body: bytes.NewReader(image.Raw),
+			header: http.Header{"Content-Type": {string(image.MediaType)}}, body: new(cache.BytesBlob(image.MediaType, image.Raw)),
 		})
 		return err
 	})
@@ -101,13 +100,8 @@ func (c *Client) upload(ctx context.Context, repo string, location *url.URL, blo
 	if location == nil {
 		return errNoLocation
 	}
-	content, err := blob.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
 	sent, err := c.exchange(ctx, request{
-		method: http.MethodPatch, repo: repo, path: location.String(), access: push, body: content, size: blob.Size,
+		method: http.MethodPatch, repo: repo, path: location.String(), access: push, body: &blob, stored: blob.Size,
 		header: http.Header{"Content-Type": {"application/octet-stream"}},
 		want:   []int{http.StatusAccepted, http.StatusNoContent, http.StatusCreated},
 	})
@@ -120,7 +114,9 @@ func (c *Client) upload(ctx context.Context, repo string, location *url.URL, blo
 	query := sent.location.Query()
 	query.Set("digest", blob.Digest.String())
 	sent.location.RawQuery = query.Encode()
-	_, err = c.exchange(ctx, request{method: http.MethodPut, repo: repo, path: sent.location.String(), access: push, want: []int{http.StatusCreated}})
+	_, err = c.exchange(ctx, request{
+		method: http.MethodPut, repo: repo, path: sent.location.String(), access: push, stored: blob.Size, want: []int{http.StatusCreated},
+	})
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"time"
 )
@@ -15,7 +16,9 @@ const grace = 10 * time.Second
 // Run runs a command made by exec.CommandContext in a process group of its own.
 // When the context ends, the group is asked to stop, and then killed.
 func Run(ctx context.Context, cmd *exec.Cmd) error {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	runtime.LockOSThread() // Linux takes the end of the starting thread for the death of the parent.
+	defer runtime.UnlockOSThread()
+	cmd.SysProcAttr = ownGroup()
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = grace
 	err := cmd.Run()

@@ -14,11 +14,13 @@ const lockPoll = 25 * time.Millisecond
 
 // Lock waits for the exclusive lock at path. It calls waiting first if someone else holds it.
 func Lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
-	if unlock, ok := TryLock(path); ok {
-		return unlock, nil
-	}
-	waiting()
-	return wait(ctx, path, (*flock.Flock).TryLockContext)
+	return wait(ctx, path, func(lock *flock.Flock, ctx context.Context, poll time.Duration) (bool, error) {
+		if locked, err := lock.TryLock(); locked || err != nil {
+			return locked, err
+		}
+		waiting()
+		return lock.TryLockContext(ctx, poll)
+	})
 }
 
 // Share waits for a lock at path that only excludes the exclusive one.

@@ -4,6 +4,9 @@ package scratch
 
 import (
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,19 +31,27 @@ func New(parent string) (*Dir, error) {
 			return nil, err
 		}
 		// Until it is locked the folder looks abandoned, and a prune may take it: then make another.
-		dir, claimed := Claim(path)
-		if _, err := os.Stat(path); claimed && err == nil {
+		dir := at(path)
+		locked, err := dir.lock.TryLock()
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			dir.Remove()
+			return nil, fmt.Errorf("locking %s: %w", path, err)
+		}
+		if _, err := os.Stat(path); locked && err == nil {
 			return dir, nil
 		}
+		dir.Release()
 	}
 }
 
 // Claim takes over a folder whose owner is gone. It reports false while the owner lives.
 func Claim(path string) (*Dir, bool) {
-	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	locked, _ := lock.TryLock() // A folder that cannot be locked is nobody's to take.
-	return &Dir{Path: path, lock: lock}, locked
+	dir := at(path)
+	locked, _ := dir.lock.TryLock() // A folder that cannot be locked is nobody's to take.
+	return dir, locked
 }
+
+func at(path string) *Dir { return &Dir{Path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))} }
 
 // InUse reports whether the owner of a folder lives.
 func InUse(path string) bool {

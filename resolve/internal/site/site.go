@@ -68,7 +68,7 @@ func Open(dir string, log *ui.Log) (*Site, error) {
 		dir, err = filepath.Abs(dir)
 	}
 	if err == nil {
-		err = writable(dir, 0o755)
+		err = usable(dir)
 	}
 	if err != nil {
 		dir = filepath.Join(os.TempDir(), "imgkey-"+strconv.Itoa(os.Getuid()))
@@ -80,6 +80,17 @@ func Open(dir string, log *ui.Log) (*Site, error) {
 	s := &Site{Dir: dir, Log: log, Index: index.New(filepath.Join(dir, "index.db"), log)}
 	s.Store = local.New(s.Path(Store), log)
 	return s, nil
+}
+
+// usable also looks at the areas, which a run under sudo may have made.
+func usable(dir string) error {
+	for _, area := range []Area{Store, Scratch, Downloads, Locks} {
+		path := filepath.Join(dir, string(area))
+		if err := unix.Access(path+"/", unix.W_OK); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return &os.PathError{Op: "write", Path: path, Err: err}
+		}
+	}
+	return writable(dir, 0o755)
 }
 
 func writable(dir string, mode os.FileMode) error {
