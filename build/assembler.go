@@ -34,7 +34,7 @@ func (Assembler) Build(ctx context.Context, r Request) (Result, error) {
 	tree, files := dockerctx.WorkTree(r.Context), assembly{".": {Entry: dockerctx.Entry{Kind: dockerctx.Folder}}}
 	for _, step := range bundle.Copies {
 		for _, pattern := range step.Sources {
-			matches, err := dockerctx.Glob(tree, pattern)
+			matches, err := dockerctx.GlobSource(tree, pattern)
 			if err != nil {
 				return Result{}, err
 			}

@@ -76,7 +76,7 @@ func (s *Selection) add(src source) error {
 	if _, _, err := follow(s.Tree, fixedPart(pattern), s.visit); err != nil && !IsAbsent(err) {
 		return err
 	}
-	matches, err := Glob(s.Tree, pattern)
+	matches, err := GlobSource(s.Tree, pattern)
 	for _, match := range matches {
 		if err := s.addPath(match, src.excludes); err != nil && !src.guessed {
 			return explainAbsence(match, err)

@@ -115,11 +115,17 @@ func EscapeGlob(name string) string {
 }
 
 // Glob returns the paths that match a clean pattern part by part. A pattern with no wildcard is returned as it is.
-func Glob(tree Tree, pattern string) ([]string, error) {
+// It follows links as a shell does.
+func Glob(tree Tree, pattern string) ([]string, error) { return glob(tree, pattern, true, true) }
+
+// GlobSource is Glob for the source of a COPY, where no link is followed from the first wildcard on.
+func GlobSource(tree Tree, pattern string) ([]string, error) { return glob(tree, pattern, false, true) }
+
+func glob(tree Tree, pattern string, throughLinks, matchLinks bool) ([]string, error) {
 	if !hasWildcard(pattern) {
 		return []string{pattern}, nil
 	}
-	dirs, err := Glob(tree, path.Dir(pattern))
+	dirs, err := glob(tree, path.Dir(pattern), throughLinks, throughLinks)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +146,7 @@ func Glob(tree Tree, pattern string) ([]string, error) {
 			if err != nil {
 				return nil, fault.Invalid("the pattern %q is malformed: write a literal [ as [[]", pattern)
 			}
-			if matched {
+			if matched && (matchLinks || entry.Kind != Link) {
 				matches = append(matches, join(dir, entry.Name))
 			}
 		}

@@ -1,0 +1,26 @@
+package hashing
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/imgkey/imgkey/dockerctx"
+)
+
+func TestALargeInputListStillNamesTheFolderThatChanged(t *testing.T) {
+	var files []dockerctx.File
+	for i := range 5000 {
+		files = append(files, dockerctx.File{Path: fmt.Sprintf("src/%d/%04d", i/1000, i), Entry: dockerctx.Entry{Kind: dockerctx.Regular}})
+	}
+	var inputs Inputs
+	inputs.AddFiles(File, ".", files)
+	before := inputs.Summary()
+	if len(before) > summaryFiles || inputs.Diff(before) != nil {
+		t.Errorf("the summary has %d names, and differs from its own inputs in %q", len(before), inputs.Diff(before))
+	}
+	files[3500].Digest[0]++
+	if changes := inputs.Diff(before); !slices.Equal(changes, []string{"src/3/ changed"}) {
+		t.Errorf("the changes are %q", changes)
+	}
+}
