@@ -5,10 +5,10 @@ export AWS_EC2_METADATA_DISABLED := true
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
-TAGS := testbed,demo,bench,soak
+TAGS := testbed,demo,bench,soak,release
 BENCH ?= .
 
-.PHONY: test lint demo bench soak testbed
+.PHONY: test lint demo bench soak release-check testbed
 
 test: lint
 	.ci/go-test -race -tags testbed -timeout 40m ./...
@@ -27,6 +27,9 @@ bench: testbed
 
 soak: testbed
 	.ci/go-test -tags testbed,soak -timeout 2h -v ./internal/e2e/fleet
+
+release-check: testbed
+	.ci/go-test -tags testbed,release -timeout 1h -v ./internal/e2e/install
 
 testbed:
 	.ci/install-testbed "$(IMGKEY_TESTBED)"

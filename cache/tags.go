@@ -53,7 +53,7 @@ func ParseTag(tag string) Tag {
 		return Tag{}
 	}
 	for kind, prefix := range prefixes {
-		if prefix == parts[2] && (kind == KeyTag || parts[1] == "") {
+		if prefix == parts[2] && len(parts[3]) == idLength && (kind == KeyTag || parts[1] == "") {
 			return Tag{kind, parts[1], parts[3]}
 		}
 	}

@@ -25,12 +25,15 @@ func (x *run) packForRegistry(ctx context.Context, image *project.Image, m *made
 	if m.pushed || m.packed != nil && x.fit(image, m.packed, legacy) {
 		return m.packed, nil, nil
 	}
-	progress := x.log.Progress("publishing " + image.ID())
-	defer progress.End()
+	if m.engineImage != "" {
+		x.log.Infof("%s: reading it out of the engine", image.ID())
+	}
 	unpacked, dir, err := x.unpack(ctx, m)
 	if err != nil {
 		return nil, nil, err
 	}
+	progress := x.log.Progress("publishing " + image.ID())
+	defer progress.End()
 	uploads, uploading := errgroup.WithContext(ctx)
 	uploads.SetLimit(registry.Uploads)
 	options := pack.Options{Dir: dir, Compression: image.Compression, Legacy: legacy, Ready: func(layer cache.Blob) {

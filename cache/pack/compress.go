@@ -16,7 +16,11 @@ import (
 	"github.com/imgkey/imgkey/cache"
 )
 
-const copySize = 256 << 10
+const (
+	copySize = 256 << 10
+	// window is that of the reference zstd at its default level. Each core holds some multiples of it.
+	window = 2 << 20
+)
 
 // blobWriter compresses into a file, on every core.
 type blobWriter struct {
@@ -42,7 +46,7 @@ func (o Options) newBlob(ctx context.Context) (*blobWriter, error) {
 	// and a layer must come out the same on every machine for a registry to know it again.
 	w.mediaType = types.OCILayerZStd
 	w.compressor, err = zstd.NewWriter(out, zstd.WithConcurrentBlocks(true), zstd.WithEncoderCRC(false),
-		zstd.WithEncoderConcurrency(max(2, runtime.GOMAXPROCS(0))), zstd.WithWindowSize(4<<20))
+		zstd.WithEncoderConcurrency(max(2, runtime.GOMAXPROCS(0))), zstd.WithWindowSize(window))
 	return w, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
@@ -45,8 +46,11 @@ func run(args []string) int {
 
 // exitCode gives several errors the code of the one that says most about what to do next.
 func exitCode(err error) int {
+	// The library's own complaint, of a help topic. A program's exit code has the same method, and is not ours.
+	_, fromLibrary := err.(cli.ExitCoder) //nolint:errorlint // Only the library's comes unwrapped.
+	_, fromProgram := errors.AsType[*exec.ExitError](err)
 	switch {
-	case errors.Is(err, resolve.ErrInvalid):
+	case errors.Is(err, resolve.ErrInvalid) || fromLibrary && !fromProgram:
 		return 2
 	case errors.Is(err, resolve.ErrRegistry):
 		return 4
