@@ -38,6 +38,9 @@ func (x *run) checkOut(ctx context.Context, name string, m *made) (string, error
 	if err := os.RemoveAll(dir); err != nil {
 		return "", err
 	}
+	if err := os.MkdirAll(dir, 0o700); err != nil { // While git works, its config holds the URL's credentials.
+		return "", err
+	}
 	if err := source.Checkout(ctx, x.project.SourceURL(name), commit, files); err != nil {
 		os.RemoveAll(dir)
 		return "", err

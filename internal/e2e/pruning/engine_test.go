@@ -3,10 +3,14 @@
 package pruning
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/scratch"
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
@@ -59,5 +63,33 @@ func TestEngine(t *testing.T) {
 	p.Imgkey("prune", "--yes", "--keep-refs", "main", "--build-cache", "1").OK()
 	if records() >= before || slices.Contains(strings.Fields(p.Docker("images", "--format", "{{.Repository}}:{{.Tag}}")), first) {
 		t.Errorf("want %s gone and the build cache trimmed:\n%s", first, p.Docker("buildx", "du"))
+	}
+}
+
+func TestPulledImagesAndLeavingsGoFromEveryEngine(t *testing.T) {
+	t.Parallel()
+	for name, kind := range map[string]testbed.EngineKind{"26": testbed.Docker26, "containerd": testbed.Docker26Containerd, "20": testbed.Docker20} {
+		t.Run(name, func(t *testing.T) {
+			h := newHosted(t, "compression: gzip")
+			old := h.build("a").Ref
+			current := h.build("b").Ref
+			h.With(testbed.StartEngine(t, kind))
+			h.Imgkey("pull", "--at", "HEAD~1").OK()
+			h.Imgkey("pull").OK()
+			running := testbed.Must(scratch.New(h.Cache + "/tmp"))
+			defer running.Remove()
+			builds := "imgkey-build:" + hashing.Key(hashing.Text(testbed.Must(os.Hostname()) + h.Cache)).Hex()[:8] + "-"
+			h.Docker("tag", old, builds+"killed")
+			h.Docker("tag", current, builds+filepath.Base(running.Path))
+
+			plan := h.items("prune", "--yes", "--keep-last", "1")
+			h.goes(plan, old, "no rule")
+			h.goes(plan, builds+"killed", "killed")
+			left := h.Docker("images", "--all", "--format", "{{.ID}} {{.Repository}}:{{.Tag}}")
+			ids := slices.Compact(strings.Fields(h.Docker("images", "--all", "--quiet")))
+			if len(ids) != 1 || freed(plan) == 0 || !strings.Contains(left, current) || !strings.Contains(left, filepath.Base(running.Path)) {
+				t.Errorf("the plan frees %d bytes, and leaves:\n%s", freed(plan), left)
+			}
+		})
 	}
 }

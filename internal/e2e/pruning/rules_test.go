@@ -98,7 +98,11 @@ func TestImageBuiltWithFlagsStaysWithItsCommit(t *testing.T) {
 	plan := h.prune("--keep-refs", "main")
 	h.goes(plan, dropped, "no rule")
 	h.stays(plan, flagged, "published from main")
-	h.stays(h.prune("--keep-refs", "main", "--build-arg", "FLAVOUR=x"), plain, "published from main")
+
+	h.Commit(nil)
+	plan = h.prune("--keep-refs", "main", "--build-arg", "FLAVOUR=x")
+	h.stays(plan, flagged, "this checkout")
+	h.stays(plan, plain, "this checkout")
 }
 
 func TestScriptWithNoConfig(t *testing.T) {
@@ -204,6 +208,7 @@ func TestWhenUnsureNothingIsDeleted(t *testing.T) {
 		"--keep-refs main -C ~/shallow":      "shallow",
 		"--older-than 1d -C ~/edited":        "cannot tell what this checkout needs",
 		"--older-than 1d -C ~/bare ci":       "nothing here describes an image",
+		"--older-than 1d --context typo ci":  "nothing here describes an image",
 		"--keep-commits 3 -C ~/export":       "need a git repository",
 		"--older-than 1d --registry-api gcr": "it takes distribution",
 	} {

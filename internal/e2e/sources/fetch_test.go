@@ -132,6 +132,15 @@ func TestSourcesAreFetchedOnceAndOnlyOnAMiss(t *testing.T) {
 	}
 }
 
+func TestATokenInAURLsQueryReachesNoLog(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.config("sources: {lib: {git: '"+p.serveGit().url+"/absent?token="+password+"', ref: main}}", usesLib)
+	if said := p.Imgkey("lock").Exits(1, "/absent").Stderr; strings.Contains(said, password) {
+		t.Error(said)
+	}
+}
+
 func TestBuildsUseTheLockedBase(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

@@ -165,39 +165,50 @@ func (n *needs) compute(ctx context.Context, stored []string) error {
 	slices.Sort(stored)
 	stored = slices.Compact(stored)
 	return n.eachProject(ctx, func(p *project.Project, why string) error {
-		var names []string
-		if !describes(p) {
+		if f := p.Flags; f.Context+f.Dockerfile+f.Script+f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs) > 0 {
+			// Flags add to what is kept. Without them there may be no image, which is no reason to stop.
+			plain := p.WithLock(p.Lock)
+			plain.Flags = project.Flags{}
+			_ = n.add(ctx, plain, stored, why)
+		}
+		n.described = n.described || describes(p)
+		return n.add(ctx, p, stored, why)
+	})
+}
+
+func (n *needs) add(ctx context.Context, p *project.Project, stored []string, why string) error {
+	var names []string
+	if !describes(p) {
+		return nil
+	}
+	if p.Names() == nil {
+		if names = stored; names == nil {
 			return nil
 		}
-		if n.described = true; p.Names() == nil {
-			if names = stored; names == nil {
-				return nil
-			}
+	}
+	images, err := p.Images(ctx, names...)
+	if err != nil {
+		return err
+	}
+	for _, id := range stored {
+		if p.Configured() && strings.Contains(id, ":") {
+			prefixed, _ := p.Images(ctx, id) // Most are cells, or another project's.
+			images = append(images, prefixed...)
 		}
-		images, err := p.Images(ctx, names...)
-		if err != nil {
-			return err
+	}
+	trees := map[string]bool{}
+	for _, image := range images {
+		hashes := []string{image.Key.Short()}
+		if folder := p.Folder(image); n.trees && !trees[folder] {
+			tree, _ := p.TreeHash(ctx, image) // A folder that is not committed has no such tag.
+			trees[folder], hashes = true, append(hashes, tree)
 		}
-		for _, id := range stored {
-			if p.Configured() && strings.Contains(id, ":") {
-				prefixed, _ := p.Images(ctx, id) // Most are cells, or another project's.
-				images = append(images, prefixed...)
-			}
+		for _, hash := range hashes {
+			n.hashes[hash] = cmp.Or(n.hashes[hash], why)
 		}
-		trees := map[string]bool{}
-		for _, image := range images {
-			hashes := []string{image.Key.Short()}
-			if folder := p.Folder(image); n.trees && !trees[folder] {
-				tree, _ := p.TreeHash(ctx, image) // A folder that is not committed has no such tag.
-				trees[folder], hashes = true, append(hashes, tree)
-			}
-			for _, hash := range hashes {
-				n.hashes[hash] = cmp.Or(n.hashes[hash], why)
-			}
-		}
-		delete(n.hashes, "")
-		return nil
-	})
+	}
+	delete(n.hashes, "")
+	return nil
 }
 
 // keeps says why an image of the project with these tags must stay, or nothing.

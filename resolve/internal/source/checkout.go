@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/internal/fault"
 )
 
 // Checkout writes the files of a commit and of its submodules into dir, which must be new, as a build sees them.
@@ -26,7 +25,7 @@ func Checkout(ctx context.Context, url, commit, dir string) error {
 		{"submodule", "update", "-q", "--init", "--recursive", "--depth=1", "--jobs=8"},
 	} {
 		if err := r.repo.Do(ctx, args...); err != nil {
-			return fmt.Errorf("fetching %s at %.12s: %w", fault.Redact(url), commit, err)
+			return r.errorf("fetching %s at %.12s: %v", url, commit, err)
 		}
 	}
 	// BuildKit would apply the ignore file, and PyTorch's hides files that its build needs.

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -35,6 +36,15 @@ func Open(ctx context.Context, url, dir string) (*Remote, error) {
 	return r, r.repo.Do(ctx, "remote", "add", "--", "origin", url)
 }
 
+// errorf leaves out the URL's credentials, and its query, where some hosts take a token. Git's own words may hold both.
+func (r *Remote) errorf(format string, args ...any) error {
+	text := fault.Redact(fmt.Sprintf(format, args...))
+	if _, query, _ := strings.Cut(r.url, "?"); query != "" {
+		text = strings.ReplaceAll(text, "?"+query, "")
+	}
+	return errors.New(text)
+}
+
 // Pin is what a ref comes to.
 type Pin struct {
 	Commit string
@@ -50,7 +60,7 @@ func (r *Remote) Resolve(ctx context.Context, ref string) (Pin, error) {
 	}
 	listing, err := r.repo.Text(ctx, args...)
 	if err != nil {
-		return Pin{}, fmt.Errorf("reading %s: %w", fault.Redact(r.url), err)
+		return Pin{}, r.errorf("reading %s: %v", r.url, err)
 	}
 	commits := map[string]string{}
 	for line := range strings.Lines(listing) {
@@ -70,7 +80,7 @@ func (r *Remote) Resolve(ctx context.Context, ref string) (Pin, error) {
 			return Pin{Commit: commit}, nil
 		}
 	}
-	return Pin{}, fault.Invalid("%s has no branch, tag or commit %q", fault.Redact(r.url), ref)
+	return Pin{}, fault.Invalid("%w", r.errorf("%s has no branch, tag or commit %q", r.url, ref))
 }
 
 // fetch gets one commit and its folders, and none of its files.
@@ -94,7 +104,7 @@ func (r *Remote) fetchHistory(ctx context.Context) error {
 // ReadFile fetches one file of a commit, and reports whether there is one.
 func (r *Remote) ReadFile(ctx context.Context, commit, name string) ([]byte, bool, error) {
 	if err := r.fetch(ctx, commit); err != nil {
-		return nil, false, fmt.Errorf("reading %s: %w", fault.Redact(r.url), err)
+		return nil, false, r.errorf("reading %s: %v", r.url, err)
 	}
 	listed, err := r.repo.Text(ctx, "ls-tree", commit, "--", name)
 	if fields := strings.Fields(listed); err == nil && len(fields) > 2 && fields[1] == "blob" {
