@@ -49,7 +49,13 @@ func (c *Client) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) err
 
 // PutBlob stores a blob, unless the repository has it or can mount it.
 func (c *Client) PutBlob(ctx context.Context, repo string, blob cache.Blob) error {
-	if has, err := c.HasBlob(ctx, repo, blob.Digest); has || err != nil {
+	// Unlike HasBlob this believes a 404 from where the registry redirected, since a wrong one only costs an upload.
+	look := request{method: http.MethodHead, repo: repo, path: "blobs/" + blob.Digest.String(), want: []int{http.StatusOK, http.StatusNotFound}}
+	var found answer
+	if err := c.retry(ctx, repo, "looking for "+blob.Digest.String()+" in "+repo, func() (err error) {
+		found, err = c.exchange(ctx, look)
+		return err
+	}); err != nil || found.status == http.StatusOK {
 		return err
 	}
 	return c.write(ctx, repo, "uploading "+blob.Digest.String()+" to "+repo, func() error {

@@ -112,7 +112,7 @@ var rows = map[string]row{
 	"a corrupt layer": {fault: func(*scene) testbed.Fault {
 		return before(on(`^PATCH `, once(corruptUpload)), on(blobRead, when(firstOf(func(r *http.Request) string { return r.URL.Path }), corrupt)))
 	}},
-	"a stall in a blob": {timeout: "2s", fault: func(*scene) testbed.Fault { return on(blobRead, once(stallHalfway)) }},
+	"a stall in a blob": {fault: func(*scene) testbed.Fault { return on(blobRead, once(stallHalfway)) }},
 	"a cut and no ranges": {fault: func(*scene) testbed.Fault {
 		return before(noRanges, on(blobRead, when(firstOf(func(r *http.Request) string { return r.URL.Path }), truncate)))
 	}},
@@ -135,7 +135,8 @@ func TestEveryCommandMeetsEveryFault(t *testing.T) {
 		s.image = f.publish(s.payload)
 		for _, c := range commands {
 			t.Run(c.name, func(t *testing.T) {
-				s.t, s.m = t, f.runner(s.payload)
+				s.t = t
+				s.m = s.runner(s.payload)
 				if c.prepare != nil {
 					c.prepare(s)
 				}
