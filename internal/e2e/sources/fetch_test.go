@@ -4,6 +4,7 @@ package sources
 
 import (
 	"crypto/rand"
+	"io"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -40,8 +41,9 @@ func (w countingWriter) Write(p []byte) (int, error) {
 func (p project) serveGit() *gitServer {
 	s := &gitServer{}
 	backend := &cgi.Handler{
-		Path: p.Git("--exec-path") + "/git-http-backend",
-		Env:  []string{"GIT_PROJECT_ROOT=" + filepath.Dir(p.Dir), "GIT_HTTP_EXPORT_ALL=1"},
+		Path:   p.Git("--exec-path") + "/git-http-backend",
+		Env:    []string{"GIT_PROJECT_ROOT=" + filepath.Dir(p.Dir), "GIT_HTTP_EXPORT_ALL=1"},
+		Stderr: io.Discard,
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, given, _ := r.BasicAuth(); given != password {
