@@ -66,9 +66,10 @@ func (a assembly) writeTar(ctx context.Context, tree dockerctx.Tree, w io.Writer
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		file := a[name]
 		header := &tar.Header{Name: name, Mode: int64(file.Kind.Mode()), ModTime: dockerctx.StagedTime, Size: file.Stamp.Size}
-		if file.Kind == dockerctx.Folder {
+		switch file.Kind {
+		case dockerctx.Folder:
 			header.Typeflag, header.Name = tar.TypeDir, name+"/"
-		} else if file.Kind == dockerctx.Link {
+		case dockerctx.Link:
 			header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, file.Target, 0o777
 		}
 		if err := errors.Join(context.Cause(ctx), archive.WriteHeader(header)); err != nil {

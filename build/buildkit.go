@@ -19,7 +19,7 @@ import (
 )
 
 // BuildKit builds through the docker command, on the buildx builder that the user has chosen.
-type BuildKit struct {
+type BuildKit struct { //nolint:revive // It is the product's name.
 	// WorkDir is what relative paths in the Settings start from.
 	WorkDir string
 	// InEngine is true of the engine's own builder, which sees the engine's images and leaves its result there.

@@ -148,9 +148,7 @@ func (a *analyzer) expandSources(words []string, expand instructions.SingleWordE
 
 // widen makes a source stand for every path that starts with prefix.
 func (a *analyzer) widen(src source, what, prefix string) source {
-	if strings.Contains(prefix, "**") {
-		prefix = prefix[:strings.Index(prefix, "**")]
-	}
+	prefix, _, _ = strings.Cut(prefix, "**")
 	a.notef(src.line, "%s uses a variable that only the base image or the builder knows, so all of %s* counts", what, prefix)
 	return source{pattern: prefix + "*", line: src.line, guessed: true}
 }

@@ -116,16 +116,23 @@ func EscapeGlob(name string) string {
 
 // Glob returns the paths that match a clean pattern part by part. A pattern with no wildcard is returned as it is.
 // It follows links as a shell does.
-func Glob(tree Tree, pattern string) ([]string, error) { return glob(tree, pattern, true, true) }
+func Glob(tree Tree, pattern string) ([]string, error) { return glob(tree, pattern, Glob, true) }
 
 // GlobSource is Glob for the source of a COPY, where no link is followed from the first wildcard on.
-func GlobSource(tree Tree, pattern string) ([]string, error) { return glob(tree, pattern, false, true) }
+func GlobSource(tree Tree, pattern string) ([]string, error) {
+	return glob(tree, pattern, globNoLinks, true)
+}
 
-func glob(tree Tree, pattern string, throughLinks, matchLinks bool) ([]string, error) {
+func globNoLinks(tree Tree, pattern string) ([]string, error) {
+	return glob(tree, pattern, globNoLinks, false)
+}
+
+// glob matches the last part of a pattern in the folders that findDirs gives for the rest.
+func glob(tree Tree, pattern string, findDirs func(Tree, string) ([]string, error), matchLinks bool) ([]string, error) {
 	if !hasWildcard(pattern) {
 		return []string{pattern}, nil
 	}
-	dirs, err := glob(tree, path.Dir(pattern), throughLinks, throughLinks)
+	dirs, err := findDirs(tree, path.Dir(pattern))
 	if err != nil {
 		return nil, err
 	}

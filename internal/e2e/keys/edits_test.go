@@ -47,6 +47,10 @@ var edits = []struct {
 		changes: []string{"touch gpu-a.txt", "echo >>lib/x.py"}, keeps: []string{"touch cpu-a.txt", "echo >>lib/deep/y.py"},
 	},
 	{
+		name: "a glob follows no link", dockerfile: scratch + "COPY one */y.py /x/\n",
+		changes: []string{"touch lib/y.py"}, keeps: []string{"echo >>lib/deep/y.py"},
+	},
+	{
 		name: "ignore rules", dockerfile: scratch + "COPY . \\\n /x\n", setup: `printf '**/*.md\nlib\n!lib/deep/y.py\nDockerfile\n.dockerignore\n' >.dockerignore`,
 		changes: []string{"echo >>lib/deep/y.py", "echo USER 1 >>Dockerfile"},
 		keeps:   []string{"echo >>lib/x.py", "echo >>notes.md", `sed -i 's/$/\r/;1s/^/\xef\xbb\xbf/' Dockerfile .dockerignore`},

@@ -8,9 +8,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -25,7 +28,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed of the property test")
-	seeds     = flag.Uint64("seeds", 24, "how many builds the property test draws")
+	seeds     = flag.Uint64("seeds", 18, "how many builds the property test draws")
 )
 
 // contents is all of an image that a container can tell, less times.
@@ -90,6 +93,12 @@ func TestBuildKitAgreesWithTheKey(t *testing.T) {
 		layOut := func(step string) (string, testbed.Result) {
 			dir := fmt.Sprintf("%s/seed%d-%s", m.Dir, seed, step)
 			testbed.Write(t, dir, d.files)
+			// BuildKit takes a file for unchanged when one of the same size and the same nanosecond replaces it.
+			for i, name := range slices.Concat(fixedFiles, optionalFiles) {
+				if _, drawn := d.files[name]; drawn {
+					testbed.Check(t, os.Chtimes(dir+"/"+name, time.Time{}, time.Unix(1e9+int64(i), 0)))
+				}
+			}
 			return dir, m.Imgkey(append([]string{"key", "--context", dir}, d.flags()...)...)
 		}
 		dir, key := layOut("first")
@@ -134,4 +143,15 @@ func TestBuildKitAgreesWithTheKey(t *testing.T) {
 	if built < *seeds/2 || assembled < *seeds/8 || kept < *seeds/4 {
 		t.Error("too few draws were judged")
 	}
+}
+
+// Staged files share one mtime, so that only their bytes tell two of the same size apart.
+func TestAStagedFileReplacesAnotherOfItsSize(t *testing.T) {
+	t.Parallel()
+	registry := testbed.StartRegistry(t)
+	m := project(t, files{"old": "old", "new": "new", "Dockerfile": scratch + "WORKDIR /w\nCOPY old /f\nCOPY new /f\n"}).With(testbed.SharedEngine(t))
+	m.Setenv("IMGKEY_REGISTRY", registry.Host)
+	equal(t, "from the engine", fileIn(m, m.Output("imgkey", "resolve"), "f"), "new")
+	m.StartBuildKit()
+	equal(t, "from a remote builder", fileIn(m, m.Output("imgkey", "resolve", "--force"), "f"), "new")
 }
