@@ -71,7 +71,7 @@ func (c *Client) ReadRange(ctx context.Context, repo string, d v1.Descriptor, st
 				final = err
 			}
 			if n > 0 || final != nil {
-				return nil // Progress earns a new set of attempts.
+				return nil //nolint:nilerr // Progress earns a new set of attempts.
 			}
 			return err
 		})

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -145,6 +146,10 @@ func (c *Client) Tags(ctx context.Context, repo string) ([]string, error) {
 			var page struct{ Tags []string }
 			if err := json.Unmarshal(raw, &page); err != nil {
 				return err
+			}
+			// A list has no digest, and a garbled tag would silently hide its image from prune and verify.
+			if !utf8.Valid(raw) {
+				return errors.New("the list of tags is garbled")
 			}
 			if tags, path = append(tags, page.Tags...), nextQuery(header); path != "" {
 				path = "tags/list?" + path

@@ -52,9 +52,9 @@ func certificate(t *testing.T) (tls.Certificate, string) {
 	return pair, dir
 }
 
-func direct(t *testing.T, registry *testbed.Registry, payload string) *testbed.Machine {
+func direct(t *testing.T, registry *testbed.Registry) *testbed.Machine {
 	t.Helper()
-	m := laptop(t, payload)
+	m := laptop(t, "a")
 	m.Setenv("IMGKEY_REGISTRY", registry.Host+"/acme")
 	m.Setenv("IMGKEY_LEASE_TIMEOUT", "1s")
 	return m
@@ -64,7 +64,7 @@ func TestTLS(t *testing.T) {
 	t.Parallel()
 	_, dir := certificate(t)
 	registry := testbed.StartRegistry(t, "REGISTRY_HTTP_TLS_CERTIFICATE="+dir+"/cert.pem", "REGISTRY_HTTP_TLS_KEY="+dir+"/key.pem")
-	m := direct(t, registry, "a")
+	m := direct(t, registry)
 	equal(t, "builds", builds(m.Imgkey("resolve").Exits(4, "SSL_CERT_FILE")), 0)
 	m.Imgkey("resolve", "--json", "--insecure-registry").Is("built")
 	m.Setenv("SSL_CERT_FILE", dir+"/cert.pem")
@@ -77,7 +77,7 @@ func TestPasswordsAndHelpers(t *testing.T) {
 	admin := testbed.NewMachine(t)
 	admin.Write(testbed.Files{"htpasswd": admin.Output("htpasswd", "-Bbn", "-C4", "ci", "right") + "\n"})
 	registry := testbed.StartRegistry(t, "REGISTRY_AUTH=htpasswd", "REGISTRY_AUTH_HTPASSWD_REALM=test", "REGISTRY_AUTH_HTPASSWD_PATH="+admin.Dir+"/htpasswd")
-	m := direct(t, registry, "a")
+	m := direct(t, registry)
 	equal(t, "builds", builds(m.Imgkey("resolve").Exits(4, "docker login "+registry.Host)), 0)
 	login(t, m, registry.Host, "ci", "mistyped")
 	lacks(t, m.Imgkey("resolve", "--verbose").Exits(4, "docker login").Stderr, "mistyped")
@@ -142,7 +142,7 @@ func TestTokens(t *testing.T) {
 	routes.Handle("/", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.Host}))
 	front.Inject(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { routes.ServeHTTP(w, r) })
 
-	reader, writer := direct(t, &testbed.Registry{Host: front.Host}, "a"), direct(t, &testbed.Registry{Host: front.Host}, "a")
+	reader, writer := direct(t, &testbed.Registry{Host: front.Host}), direct(t, &testbed.Registry{Host: front.Host})
 	equal(t, "builds", builds(reader.Imgkey("resolve").Exits(4, "right to push")), 0)
 	login(t, writer, front.Host, "writer", "any")
 	lacks(t, writer.Imgkey("resolve").OK().Stderr, "warning")
