@@ -117,14 +117,14 @@ func (p *Previous) unfit(base []v1.Hash, c change, options Options) string {
 // changeFrom compares the file system, of which target is the list, with a lower one.
 func (r rootFS) changeFrom(lower, target map[string]listed) change {
 	c := change{result: maps.Clone(target)}
-	compiled, names := compiledSources(target), r.names()
+	compiled, names := r.compiledTimes(), r.names()
 	for name, file := range r.all() {
 		if names[file][0] != name {
 			continue
 		}
 		differs := func(name string) bool {
 			old := lower[name]
-			return old.signature != target[name].signature || compiled[name] && old.mtime != target[name].mtime
+			return old.signature != target[name].signature || compiled.tellApart(name, old.mtime, target[name].mtime)
 		}
 		written := slices.ContainsFunc(names[file], differs)
 		if written {

@@ -2,6 +2,7 @@ package pack
 
 import (
 	"archive/tar"
+	"encoding/binary"
 	"io"
 	"slices"
 	"strings"
@@ -52,6 +53,11 @@ func later(entry testbed.TarEntry) testbed.TarEntry {
 	return entry
 }
 
+func pycOf(source testbed.TarEntry) testbed.TarEntry {
+	header := binary.LittleEndian.AppendUint32([]byte("\xa7\r\r\n\x00\x00\x00\x00"), uint32(source.ModTime.Unix()))
+	return testbed.File("__pycache__/m.cpython-311.pyc", string(header)+"code")
+}
+
 func TestADeltaHoldsOnlyWhatDiffers(t *testing.T) {
 	file, dir := testbed.File, testbed.Folder
 	hardLink := testbed.TarEntry{Header: tar.Header{Typeflag: tar.TypeLink, Name: "b", Linkname: "a"}}
@@ -68,9 +74,14 @@ func TestADeltaHoldsOnlyWhatDiffers(t *testing.T) {
 		"a folder goes in one entry":          {[]testbed.TarEntry{dir("d"), file("d/a", "1")}, nil, []string{".wh.d"}},
 		"a file in a folder's place hides it": {[]testbed.TarEntry{dir("d"), file("d/a", "1")}, []testbed.TarEntry{file("d", "1")}, []string{"d"}},
 		"a new hard link brings its target":   {[]testbed.TarEntry{file("a", "1")}, []testbed.TarEntry{file("a", "1"), hardLink}, []string{"a", "b"}},
+		"a .pyc that was never valid asks for nothing": {
+			[]testbed.TarEntry{later(file("m.py", "1")), pycOf(file("m.py", ""))},
+			[]testbed.TarEntry{later(later(file("m.py", "1"))), pycOf(file("m.py", ""))},
+			nil,
+		},
 		"a source keeps the mtime that its .pyc records": {
-			[]testbed.TarEntry{file("m.py", "1"), file("plain.py", "1"), dir("__pycache__"), file("__pycache__/m.cpython-311.pyc", "old time")},
-			[]testbed.TarEntry{later(file("m.py", "1")), later(file("plain.py", "1")), dir("__pycache__"), file("__pycache__/m.cpython-311.pyc", "new time")},
+			[]testbed.TarEntry{file("m.py", "1"), file("plain.py", "1"), dir("__pycache__"), pycOf(file("m.py", ""))},
+			[]testbed.TarEntry{later(file("m.py", "1")), later(file("plain.py", "1")), dir("__pycache__"), pycOf(later(file("m.py", "")))},
 			[]string{"m.py", "__pycache__/", "__pycache__/m.cpython-311.pyc"},
 		},
 	} {
@@ -88,7 +99,7 @@ func TestASourceIsComparedWithTheMtimeThatWasPublished(t *testing.T) {
 	source := testbed.File("m.py", "1")
 	first := repack(t, testbed.ImageOf([]testbed.TarEntry{ballast, source}), 0, nil)
 	second := repack(t, testbed.ImageOf([]testbed.TarEntry{ballast, later(source)}), 0, &first)
-	third := repack(t, testbed.ImageOf([]testbed.TarEntry{ballast, later(source), testbed.File("__pycache__/m.cpython-311.pyc", "")}), 0, &second)
+	third := repack(t, testbed.ImageOf([]testbed.TarEntry{ballast, later(source), pycOf(later(source))}), 0, &second)
 	if got := entryNames(t, third.Image.Layers[1:]); !slices.Contains(got, "m.py") {
 		t.Errorf("the delta holds %q, and leaves m.py with an mtime that its .pyc does not record", got)
 	}

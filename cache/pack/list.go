@@ -8,10 +8,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/zstd"
@@ -51,20 +49,6 @@ func (r rootFS) list() map[string]listed {
 		}
 	}
 	return files
-}
-
-// compiledSources returns the Python sources that have a cached .pyc, which is valid only while they keep their mtime.
-func compiledSources(files map[string]listed) map[string]bool {
-	sources := map[string]bool{}
-	for name := range files {
-		dir, base := path.Split(name)
-		if !strings.HasSuffix(base, ".pyc") {
-			continue
-		}
-		module, _, _ := strings.Cut(base, ".")
-		sources[strings.TrimSuffix(dir, "__pycache__/")+module+".py"] = true
-	}
-	return sources
 }
 
 // Image returns the list as an image of its own, which is the one way to keep a blob in any registry.

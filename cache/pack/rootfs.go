@@ -27,10 +27,11 @@ const (
 
 // inode is a file of a root file system. The paths that are hard links to each other share one.
 type inode struct {
-	header   tar.Header // without a name
-	digest   [sha256.Size]byte
-	at       position // of its content
-	children map[string]*inode
+	header     tar.Header // without a name
+	digest     [sha256.Size]byte
+	at         position // of its content
+	compiledAt int64    // of a .pyc: the mtime that its source must have, or 0
+	children   map[string]*inode
 }
 
 // position is the place of an entry in a list of layers.
@@ -90,6 +91,9 @@ func (r rootFS) apply(ctx context.Context, n int, layer v1.Layer) error {
 		}
 		file := &inode{header: essentials(header), at: position{n, entry}}
 		hash := sha256.New()
+		if strings.HasSuffix(name, ".pyc") {
+			file.compiledAt = readCompiledAt(io.TeeReader(content, hash))
+		}
 		_, err := io.CopyBuffer(hash, struct{ io.Reader }{content}, buffer)
 		hash.Sum(file.digest[:0])
 		if name != "." && header.Typeflag != tar.TypeXGlobalHeader {

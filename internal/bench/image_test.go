@@ -67,7 +67,7 @@ func (p *project) pullCold(gzipped string) *testbed.Machine {
 	return peerRunner
 }
 
-// change adds five requirements, one at a time. The first and the last are built on a fresh builder, as in CI;
+// change adds five requirements, one at a time. The first and the last are built with no cache, as in CI;
 // the three between use the builder's cache, to save time.
 func (p *project) change(peerRunner *testbed.Machine, previous string) {
 	runner, engine := p.runner()
@@ -80,7 +80,7 @@ func (p *project) change(peerRunner *testbed.Machine, previous string) {
 			peerPush, peerPull = p.asBuilt(peerRunner)
 		}
 		if n == 0 || n == 4 {
-			p.StartBuildKit()
+			p.Docker("buildx", "prune", "--all", "--force")
 		}
 		p.buildx("--output=type=cacheonly")
 		if n == 0 {
@@ -96,7 +96,8 @@ func (p *project) change(peerRunner *testbed.Machine, previous string) {
 			timed(func() { runner.Docker("pull", previous) }), peerPull,
 			fmt.Sprintf("%.1f MB of %.0f MB = %.1f%%, published in %.0fs", added, whole, 100*added/whole, publishing.Seconds()), peak(megabytes))
 	}
-	runner.Docker("run", "--rm", "--network=none", previous, "python", "-c", "import pandas, tqdm")
+	imports := runner.Run("docker", "run", "--rm", "--network=none", previous, "python", "-v", "-c", "import pandas, tqdm").OK().Stderr
+	fmt.Printf("  importing pandas from the last delta: %d .pyc files valid, %d stale\n", strings.Count(imports, ".pyc matches"), strings.Count(imports, "bytecode is stale"))
 	engine.Stop()
 
 	cold := func(ref string) time.Duration {
@@ -109,13 +110,12 @@ func (p *project) change(peerRunner *testbed.Machine, previous string) {
 		fmt.Sprintf("%.0f MB / %.0f MB", p.megabytes(previous), p.megabytes(afresh)))
 }
 
-// asBuilt builds on a builder of its own, since BuildKit keeps the work of an export for the next one.
+// asBuilt builds for the peer alone, since BuildKit keeps the work of an export for the next one.
 // It times BuildKit's own push, and a pull of that by a runner that has the image before the change.
 func (p *project) asBuilt(runner *testbed.Machine) (push, pull time.Duration) {
 	ref := p.registry.Host + "/buildkit/ci:1"
 	p.StartBuildKit()
 	p.buildx("--output=type=cacheonly")
 	push = timed(func() { p.buildx("--output=type=registry,compression=zstd,oci-mediatypes=true,name=" + ref) })
-	p.Docker("buildx", "prune", "--all", "--force")
 	return push, timed(func() { runner.Docker("pull", ref) })
 }
