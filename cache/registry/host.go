@@ -79,12 +79,14 @@ func (h *host) AuthorizationContext(ctx context.Context) (*authn.AuthConfig, err
 	return h.credentials, nil
 }
 
-// renew looks again for credentials that were refused, and reports whether there are any to try. ECR's last
+// renew looks again for credentials that were refused. ECR's last
 // twelve hours, and a helper's often one, which is less than a long build.
-func (h *host) renew(ctx context.Context) bool {
+func (h *host) renew(ctx context.Context) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.askDocker(ctx) || h.askAWS(ctx) || h.fromDocker != authn.AuthConfig{}
+	if !h.askDocker(ctx) {
+		h.askAWS(ctx)
+	}
 }
 
 // helperPatience multiplies the time limit for a credential helper, which may be asking a person for a password.
@@ -126,15 +128,14 @@ func fromKeychain(ctx context.Context, registry name.Registry) (*authn.AuthConfi
 	return authn.Authorization(ctx, found)
 }
 
-func (h *host) askAWS(ctx context.Context) bool {
+func (h *host) askAWS(ctx context.Context) {
 	if h.api != ECR {
-		return false
+		return
 	}
 	credentials, err := h.ecr.login(ctx)
 	if h.problem = err; err == nil {
 		h.credentials = credentials
 	}
-	return err == nil
 }
 
 func (h *host) credentialProblem() error {

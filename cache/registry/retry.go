@@ -47,9 +47,10 @@ func (c *Client) retry(ctx context.Context, repo, doing string, operation func()
 			return context.Cause(ctx)
 		case err == nil || local || errors.Is(err, cache.ErrNotFound):
 			return err
-		case IsDenied(err) && !renewed && h.renew(ctx):
+		case IsDenied(err) && !renewed:
+			h.renew(ctx)
 			renewed = true
-			c.sessions.Clear() // Their tokens came from the old credentials.
+			c.sessions.Clear() // Their tokens may have expired, even those given to no one in particular.
 			continue
 		case errors.Is(err, errStalled):
 			attempt += 2 // A stall has cost a whole time limit already, so it gets one more try.
