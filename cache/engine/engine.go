@@ -112,8 +112,12 @@ func (e *Engine) Remove(ctx context.Context, ref string) error {
 	return err
 }
 
-// Save copies an image out of the engine into dir, from where its layers are read on demand.
+// Save returns an image whose layers are read on demand: in place if that is allowed, and else from a copy in dir.
+// The engine must keep the image for as long as they are.
 func (e *Engine) Save(ctx context.Context, image, dir string) (v1.Image, error) {
+	if stored, err := e.inPlace(ctx, image); err == nil {
+		return stored, nil
+	}
 	stream, err := e.api.ImageSave(ctx, []string{image})
 	if err != nil {
 		return nil, err

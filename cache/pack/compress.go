@@ -5,22 +5,16 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"github.com/klauspost/compress/zstd"
 	"github.com/klauspost/pgzip"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/imgkey/imgkey/cache"
 )
 
-const (
-	copySize = 256 << 10
-	// window is that of the reference zstd at its default level. Each core holds some multiples of it.
-	window = 2 << 20
-)
+const copySize = 256 << 10
 
 // blobWriter compresses into a file, on every core.
 type blobWriter struct {
@@ -40,14 +34,10 @@ func (o Options) newBlob(ctx context.Context) (*blobWriter, error) {
 	out := io.MultiWriter(file, w.sum.Hash())
 	if o.Compression == cache.Gzip {
 		w.compressor, w.mediaType = pgzip.NewWriter(out), types.OCILayer
-		return w, nil
+	} else {
+		w.compressor, w.mediaType = newFrames(out), types.OCILayerZStd
 	}
-	// The blob's digest is its checksum. The encoder takes one core as an order to write another format,
-	// and a layer must come out the same on every machine for a registry to know it again.
-	w.mediaType = types.OCILayerZStd
-	w.compressor, err = zstd.NewWriter(out, zstd.WithConcurrentBlocks(true), zstd.WithEncoderCRC(false),
-		zstd.WithEncoderConcurrency(max(2, runtime.GOMAXPROCS(0))), zstd.WithWindowSize(window))
-	return w, err
+	return w, nil
 }
 
 func (w *blobWriter) Write(p []byte) (int, error) {

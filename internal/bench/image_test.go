@@ -35,9 +35,11 @@ func (p *project) publish() (gzipped, delta string) {
 	ours, megabytes, result := measured(m, "resolve", p.at("plain"))
 	compare("publish from the engine / docker push", ours, peer, peak(megabytes),
 		fmt.Sprintf("%.0f MB / %.0f MB", p.megabytes(result.Stdout), p.megabytes(gzipped)))
+	ours, megabytes, _ = measuredUnder(engine.Hidden(), m, "resolve", p.at("saved"))
+	compare("the same through the engine's API, as for a user who is not root", ours, peer, peak(megabytes))
 	p.configure("delta")
 	ours, megabytes, result = measured(m, "resolve", p.at("delta"))
-	compare("the same with layers: delta, packed afresh", ours, peer, peak(megabytes), fmt.Sprintf("%.0f MB", p.megabytes(result.Stdout)))
+	compare("publish with layers: delta, packed afresh / docker push", ours, peer, peak(megabytes), fmt.Sprintf("%.0f MB", p.megabytes(result.Stdout)))
 	return gzipped, result.Stdout
 }
 

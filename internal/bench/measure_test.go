@@ -47,8 +47,12 @@ func medians(rounds int, contenders ...func()) []time.Duration {
 // measured runs imgkey, and returns its time and its peak memory in MB. It runs under time(1), because a child
 // of this large process would be charged with its parent's memory.
 func measured(m *testbed.Machine, args ...string) (took time.Duration, megabytes int, result testbed.Result) {
+	return measuredUnder(nil, m, args...)
+}
+
+func measuredUnder(wrapper []string, m *testbed.Machine, args ...string) (took time.Duration, megabytes int, result testbed.Result) {
 	took = timed(func() {
-		result = m.Run("time", slices.Concat([]string{"-f", "%M", "-o", m.Home + "/peak", "imgkey"}, args)...).OK()
+		result = m.Run("time", slices.Concat([]string{"-f", "%M", "-o", m.Home + "/peak"}, wrapper, []string{"imgkey"}, args)...).OK()
 	})
 	kilobytes := testbed.Must(strconv.Atoi(strings.TrimSpace(string(testbed.Must(os.ReadFile(m.Home + "/peak"))))))
 	return took, kilobytes / 1000, result

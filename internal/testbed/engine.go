@@ -76,6 +76,12 @@ func startEngine(kind EngineKind) (*Engine, error) {
 	return engine, nil
 }
 
+// Hidden returns the start of a command line that runs a program which cannot read the engine's own folder,
+// as one that is not root cannot.
+func (e *Engine) Hidden() []string {
+	return []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs none "$0" && exec "$@"`, e.dir + "/data"}
+}
+
 // Stop stops the engine and deletes its images. It may be called twice.
 func (e *Engine) Stop() {
 	e.daemon.halt()

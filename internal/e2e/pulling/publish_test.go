@@ -3,6 +3,7 @@
 package pulling_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -51,6 +52,23 @@ func TestEveryClientAcceptsWhatIsPublished(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnImageIsTheSameReadInPlaceAndThroughTheAPI(t *testing.T) {
+	p := newProject(t, "", twoLayers+"RUN rm /bin/ls && ln /big /hard && mkdir -m 700 /d\n")
+	engine := testbed.StartEngine(t, testbed.Docker26)
+	m := p.In(p.Dir).With(engine)
+	m.Imgkey("resolve", "--no-push").OK()
+	// A save would leave its mark on the engine's log of events.
+	saves := func() int {
+		return strings.Count(m.Docker("events", "--since=1h", "--until=0s", "--filter=event=save"), "image save")
+	}
+	inPlace := m.Output("imgkey", "resolve")
+	equal(t, "saves for root", saves(), 0)
+	hidden := engine.Hidden()
+	saved := m.Output(hidden[0], append(hidden[1:], "imgkey", "resolve", "--registry", p.proxy.Host+"/other")...)
+	equal(t, "saves for another user", saves(), 1)
+	equal(t, "the layers", fmt.Sprint(p.layers(saved)), fmt.Sprint(p.layers(inPlace)))
 }
 
 func TestAnEngineWithContainerdsStorePublishes(t *testing.T) {
