@@ -68,6 +68,17 @@ type Source struct {
 // Parse reads a manifest, or an index and the manifests in it.
 func (s Source) Parse(raw []byte) (*Image, error) { return s.parse(raw, false) }
 
+// Load is Parse for a manifest that is yet to be read.
+func (s Source) Load(top v1.Descriptor) (*Image, error) { return s.load(top, false) }
+
+func (s Source) load(descriptor v1.Descriptor, inIndex bool) (*Image, error) {
+	raw, err := s.Manifest(descriptor)
+	if err != nil {
+		return nil, err
+	}
+	return s.parse(raw, inIndex)
+}
+
 func (s Source) parse(raw []byte, inIndex bool) (*Image, error) {
 	doc, err := ParseDocument(raw)
 	if err != nil {
@@ -85,11 +96,7 @@ func (s Source) parse(raw []byte, inIndex bool) (*Image, error) {
 		return image, nil
 	}
 	for _, descriptor := range doc.Manifests {
-		raw, err := s.Manifest(descriptor)
-		if err != nil {
-			return nil, err
-		}
-		child, err := s.parse(raw, true)
+		child, err := s.load(descriptor, true)
 		if err != nil {
 			return nil, err
 		}

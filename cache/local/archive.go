@@ -50,11 +50,7 @@ func ReadArchive(ctx context.Context, file *os.File) ([]Archived, error) {
 	source := cache.Source{Blob: blob, Manifest: func(d v1.Descriptor) ([]byte, error) { return blob(d).Bytes(ctx) }}
 	var images []Archived
 	for _, top := range doc.Manifests {
-		raw, err := source.Manifest(top)
-		if err != nil {
-			return nil, err
-		}
-		image, err := source.Parse(raw)
+		image, err := source.Load(top)
 		if err != nil {
 			return nil, err
 		}

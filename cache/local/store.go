@@ -59,11 +59,7 @@ func (s *Store) Get(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
 
 func (s *Store) load(ctx context.Context, top v1.Descriptor) (*cache.Image, error) {
 	source := cache.Source{Blob: s.blob, Manifest: func(d v1.Descriptor) ([]byte, error) { return s.blob(d).Bytes(ctx) }}
-	raw, err := source.Manifest(top)
-	if err != nil {
-		return nil, err
-	}
-	image, err := source.Parse(raw)
+	image, err := source.Load(top)
 	if err != nil {
 		return nil, err
 	}

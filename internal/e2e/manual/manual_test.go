@@ -85,7 +85,7 @@ func TestTheQuickstartNeedsOnlyGo(t *testing.T) {
 	}
 	m := testbed.NewMachine(t).In(testbed.Root())
 	m.Setenv("PATH", "") // No git and no docker.
-	args := append(strings.Fields(command)[3:], "--json")
+	args := strings.Fields(command + " --json")[3:]
 	built := m.Imgkey(args...).Is("built")
 	m.Imgkey(args...).Is("hit")
 	testbed.NewMachine(t).Output("skopeo", "--insecure-policy", "copy", "oci:"+m.Cache+"/store:"+built.Ref, "dir:"+t.TempDir())

@@ -3,7 +3,6 @@
 package pulling_test
 
 import (
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -125,7 +124,7 @@ func altered(change func([]byte) []byte) testbed.Fault {
 		next.ServeHTTP(answer, r)
 		w.Header().Set("Content-Length", strconv.Itoa(answer.Body.Len()))
 		w.WriteHeader(answer.Code)
-		_, _ = io.WriteString(w, string(change(answer.Body.Bytes()))) // The client may have hung up.
+		_, _ = w.Write(change(answer.Body.Bytes())) // The client may have hung up.
 	}
 }
 
