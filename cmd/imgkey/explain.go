@@ -82,7 +82,7 @@ func (e explained) rows() [][]string {
 	for _, files := range []bool{false, true} {
 		for _, name := range slices.Sorted(maps.Keys(e.Inputs)) {
 			if label, subject, _ := strings.Cut(name, " "); isFile(name) == files {
-				rows = append(rows, []string{label, strings.TrimSpace(subject + "  " + e.Inputs[name])})
+				rows = append(rows, []string{label, strings.TrimSpace(strings.Join(slices.Compact([]string{subject, e.Inputs[name]}), "  "))})
 			}
 		}
 	}

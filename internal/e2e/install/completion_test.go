@@ -17,7 +17,7 @@ func TestCompletion(t *testing.T) {
 	m.Write(testbed.Files{"imgkey.yaml": "images: {torch: {matrix: {v: [a, b]}, variant: '{{.Matrix.v}}'}}", ".ci/docker/Dockerfile": "FROM scratch"})
 	drivers := map[string]string{
 		"bash": `source <(imgkey completion bash); COMP_LINE=$LINE COMP_POINT=${#LINE}; _imgkey; printf '%s\n' "${COMPREPLY[@]}"`,
-		"zsh":  `compdef() { :; }; compadd() { print -l ${(P)2} }; source <(imgkey completion zsh); words=(${=LINE}); CURRENT=$#words; _imgkey`,
+		"zsh":  `compdef() { :; }; compadd() { print -l -- ${(P)2} }; source <(imgkey completion zsh); words=(${=LINE}); CURRENT=$#words; _imgkey`,
 		"fish": `imgkey completion fish | source; complete -C "$LINE"`,
 	}
 	for line, want := range map[string]string{"imgkey res": "resolve", "imgkey resolve --no-p": "--no-push", "imgkey pull tor": "torch\ntorch:a\ntorch:b"} {

@@ -36,7 +36,7 @@ func decodeFile(name string, text []byte, into reflect.Value) error {
 	if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fault.Invalid("%s:%s", name, regexp.MustCompile(`^yaml:( line )?`).ReplaceAllString(err.Error(), ""))
+		return fault.Invalid("%s:%s%s", name, regexp.MustCompile(`^yaml:( line )?`).ReplaceAllString(err.Error(), ""), invisibleCause(text))
 	}
 	if err := documents.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
 		return fault.Invalid("%s holds more than one YAML document: remove the second ---", name)
@@ -46,6 +46,17 @@ func decodeFile(name string, text []byte, into reflect.Value) error {
 		return fault.Invalid("%s expands to over %d values or %d levels: check its aliases", name, maxValues, maxDepth)
 	}
 	return d.decode(document.Content[0], into)
+}
+
+// invisibleCause names the two mistakes that a reader of the line would not see.
+func invisibleCause(text []byte) string {
+	switch {
+	case regexp.MustCompile(`(?m)^ *\t`).Match(text):
+		return ": indent with spaces, not tabs"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return ": replace the no-break spaces with plain ones"
+	}
+	return ""
 }
 
 func fits(node *yaml.Node, budget *int, depth int) bool {
