@@ -29,9 +29,11 @@ type Request struct {
 	Contexts map[string]string // named contexts and pinned bases, as docker's --build-context takes them
 	Frontend string            // the pinned form of the image that `# syntax` names
 	Settings Settings
-	NoCache  bool
-	Pull     bool // look for newer bases
-	Log      io.Writer
+	// Compression is what a builder that exports its image should give the layers: gzip, zstd, or empty for none.
+	Compression string
+	NoCache     bool
+	Pull        bool // look for newer bases
+	Log         io.Writer
 }
 
 // Settings are the options of `docker build` that are outside the key, spelled as it spells them.
@@ -40,10 +42,11 @@ type Settings struct {
 	Network, ShmSize                 string
 }
 
-// Result is where a built image is. Exactly one field is set.
+// Result is where a built image is: InEngine, or else in Image.
 type Result struct {
-	InEngine string   // the request's Tag
-	Image    v1.Image // read on demand from the request's Dir
+	InEngine   string   // the request's Tag
+	Image      v1.Image // read on demand from the request's Dir
+	Compressed bool     // Image's layers are on disk as the request's Compression asked
 }
 
 // Stage fills in the request's contexts from what was hashed. The first selection is the main context.

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 		return Result{InEngine: r.Tag}, nil
 	}
 	image, err := exported(filepath.Join(r.Dir, "out"))
-	return Result{Image: image}, err
+	return Result{Image: image, Compressed: r.Compression != ""}, err
 }
 
 func (b *BuildKit) arguments(r Request, dockerfile string) []string {
@@ -109,9 +110,8 @@ func (b *BuildKit) arguments(r Request, dockerfile string) []string {
 	if b.InEngine {
 		add("tag", r.Tag)
 	} else {
-		// The publisher compresses, on all cores and the same way for every builder.
 		dest := strings.ReplaceAll(filepath.Join(r.Dir, "out"), `"`, `""`)
-		add("output", `type=oci,tar=false,compression=uncompressed,"dest=`+dest+`"`)
+		add("output", "type=oci,tar=false,compression="+cmp.Or(r.Compression, "uncompressed")+`,"dest=`+dest+`"`)
 	}
 	return append(args, r.Context)
 }

@@ -11,13 +11,15 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/pack"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 	"github.com/imgkey/imgkey/resolve/internal/site"
 )
 
 // build makes an image, for each of its platforms.
 func (x *run) build(ctx context.Context, image *project.Image) (_ *made, err error) {
-	m, started := &made{status: Built}, time.Now()
+	m, started := &made{status: Built, compressed: map[v1.Hash]cache.Blob{}}, time.Now()
 	x.log.Infof("%s: building", image.ID())
 	log := x.log.Build(image.ID(), x.Jobs <= 1)
 	defer func() {
@@ -60,6 +62,9 @@ func (x *run) buildPlatform(ctx context.Context, image *project.Image, b *projec
 	}
 	request.Platform, request.Target, request.Analysis = b.Platform, b.Target, b.Analysis
 	request.Settings, request.NoCache = image.Settings, x.forced[image]
+	if !image.Delta { // A delta is cut from the files, so their compression would be wasted.
+		request.Compression = string(image.Compression)
+	}
 	if err := request.Stage(b.Selections); err != nil {
 		return err
 	}
@@ -79,6 +84,11 @@ func (x *run) buildPlatform(ctx context.Context, image *project.Image, b *projec
 		m.engineImage = result.InEngine
 	} else {
 		m.unpacked = append(m.unpacked, result.Image)
+	}
+	if result.Compressed {
+		if err := pack.AddKnown(m.compressed, result.Image); err != nil {
+			return err
+		}
 	}
 	return x.checkPlatform(ctx, result, b.Platform)
 }

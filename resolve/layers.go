@@ -36,7 +36,7 @@ func (x *run) packForRegistry(ctx context.Context, image *project.Image, m *made
 	defer progress.End()
 	uploads, uploading := errgroup.WithContext(ctx)
 	uploads.SetLimit(registry.Uploads)
-	options := pack.Options{Dir: dir, Compression: image.Compression, Legacy: legacy, Ready: func(layer cache.Blob) {
+	options := pack.Options{Dir: dir, Compression: image.Compression, Legacy: legacy, Known: m.compressed, Ready: func(layer cache.Blob) {
 		progress.Expect(layer.Size)
 		uploads.Go(func() error {
 			defer progress.Advance(layer.Size)
@@ -69,7 +69,9 @@ func (x *run) packPlatform(ctx context.Context, image *project.Image, n int, bui
 	if err != nil {
 		return nil, nil, err
 	}
+	compressed := options.Known
 	options.Known = map[v1.Hash]cache.Blob{}
+	maps.Copy(options.Known, compressed)
 	previous := x.previous(ctx, image, config)
 	if previous != nil {
 		for i, diffID := range previous.DiffIDs {

@@ -21,8 +21,9 @@ type made struct {
 	unpacked    []v1.Image   // one for each platform
 	packed      *cache.Image // with its blobs compressed
 
-	pushed   bool // by a script, under the reference itself
-	cleanUps []func()
+	compressed map[v1.Hash]cache.Blob // those layers of unpacked that the builder has compressed
+	pushed     bool                   // by a script, under the reference itself
+	cleanUps   []func()
 }
 
 func (m *made) cleanUp() {
@@ -84,7 +85,7 @@ func (r *Resolver) packAsBuilt(ctx context.Context, image *project.Image, m *mad
 	}
 	manifests := make([]*cache.Image, len(unpacked))
 	for i := range unpacked {
-		if manifests[i], err = pack.AsBuilt(ctx, unpacked[i], pack.Options{Dir: dir, Compression: image.Compression}); err != nil {
+		if manifests[i], err = pack.AsBuilt(ctx, unpacked[i], pack.Options{Dir: dir, Compression: image.Compression, Known: m.compressed}); err != nil {
 			return nil, err
 		}
 	}

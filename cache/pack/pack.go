@@ -43,6 +43,25 @@ func open(image v1.Image) (b built, err error) {
 	return b, err
 }
 
+// AddKnown adds to known the layers of an image that has them compressed already.
+func AddKnown(known map[v1.Hash]cache.Blob, image v1.Image) error {
+	b, err := open(image)
+	if err != nil {
+		return err
+	}
+	manifest, err := image.Manifest()
+	if err != nil {
+		return err
+	}
+	for i, layer := range manifest.Layers {
+		known[b.config.RootFS.DiffIDs[i]] = cache.Blob{
+			Descriptor: v1.Descriptor{MediaType: layer.MediaType, Digest: layer.Digest, Size: layer.Size},
+			Open:       func(context.Context) (io.ReadCloser, error) { return b.layers[i].Compressed() },
+		}
+	}
+	return nil
+}
+
 // AsBuilt packs an image with the layers and the config that it has.
 func AsBuilt(ctx context.Context, image v1.Image, options Options) (*cache.Image, error) {
 	b, err := open(image)

@@ -11,36 +11,17 @@ import (
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
-// BenchmarkImage follows one large image through its life. Its steps share what they publish, and delete each
-// engine as soon as its figure is taken. It needs about 40 GB of disk.
-func BenchmarkImage(b *testing.B) {
+// BenchmarkPull follows one large image through cold pulls and five changes. It deletes each engine as soon as
+// its figure is taken, and still needs about 60 GB of disk.
+func BenchmarkPull(b *testing.B) {
 	p := newProject(b)
-	gzipped, delta := p.publish()
-	peer := p.pullCold(gzipped)
-	p.change(peer, delta)
-}
-
-// publish builds the image in an engine, and has docker and imgkey publish it from there.
-func (p *project) publish() (gzipped, delta string) {
-	engine := testbed.StartEngine(p.b, testbed.Docker26)
-	defer engine.Stop()
-	m := p.In(p.Dir).With(engine)
-	gzipped = p.registry.Host + "/docker/ci:1"
-	m.Docker("pull", p.registry.Host+"/base:1") // So that docker knows where to mount the base from.
-	m.Docker("tag", m.Output("imgkey", "resolve", "--no-push", p.at("plain")), gzipped)
-	fmt.Printf("  the image: %s in %s files\n", m.Docker("images", "--format", "{{.Size}}", gzipped),
-		m.Docker("run", "--rm", "--network=none", gzipped, "sh", "-c", "find / -xdev -type f | wc -l"))
-
-	peer := timed(func() { m.Docker("push", gzipped) })
-	ours, megabytes, result := measured(m, "resolve", p.at("plain"))
-	compare("publish from the engine / docker push", ours, peer, peak(megabytes),
-		fmt.Sprintf("%.0f MB / %.0f MB", p.megabytes(result.Stdout), p.megabytes(gzipped)))
-	ours, megabytes, _ = measuredUnder(engine.Hidden(), m, "resolve", p.at("saved"))
-	compare("the same through the engine's API, as for a user who is not root", ours, peer, peak(megabytes))
+	m, engine, gzipped := p.buildInEngine()
+	m.Docker("push", gzipped)
+	m.Imgkey("resolve", p.at("plain")).OK()
 	p.configure("delta")
-	ours, megabytes, result = measured(m, "resolve", p.at("delta"))
-	compare("publish with layers: delta, packed afresh / docker push", ours, peer, peak(megabytes), fmt.Sprintf("%.0f MB", p.megabytes(result.Stdout)))
-	return gzipped, result.Stdout
+	delta := m.Output("imgkey", "resolve", p.at("delta"))
+	engine.Stop()
+	p.change(p.pullCold(gzipped), delta)
 }
 
 // pullCold returns a runner that has the gzip image.
@@ -74,23 +55,17 @@ func (p *project) pullCold(gzipped string) *testbed.Machine {
 func (p *project) change(peerRunner *testbed.Machine, previous string) {
 	runner, engine := p.runner()
 	runner.Docker("pull", previous)
-	var peerPull, peerPush time.Duration
+	var peerPull time.Duration
 	for n, requirement := range []string{"pandas", "requests", "rich", "hypothesis", "tqdm"} {
 		p.requirements = append(p.requirements, requirement)
 		p.configure("delta")
 		if n == 0 {
-			peerPush, peerPull = p.asBuilt(peerRunner)
+			peerPull = p.asBuilt(peerRunner)
 		}
 		if n == 0 || n == 4 {
 			p.Docker("buildx", "prune", "--all", "--force")
 		}
 		p.buildx("--output=type=cacheonly")
-		if n == 0 {
-			p.configure("as-built")
-			ours, megabytes, _ := measured(p.Machine, "resolve", p.at("remote"))
-			compare("publish from buildkitd / BuildKit's own zstd push", ours, peerPush, peak(megabytes))
-			p.configure("delta")
-		}
 		publishing, megabytes, result := measured(p.Machine, "resolve", p.at("delta"))
 		added, whole := p.megabytes(result.Stdout, p.layers(previous)...), p.megabytes(result.Stdout)
 		previous = result.Stdout
@@ -112,12 +87,11 @@ func (p *project) change(peerRunner *testbed.Machine, previous string) {
 		fmt.Sprintf("%.0f MB / %.0f MB", p.megabytes(previous), p.megabytes(afresh)))
 }
 
-// asBuilt builds for the peer alone, since BuildKit keeps the work of an export for the next one.
-// It times BuildKit's own push, and a pull of that by a runner that has the image before the change.
-func (p *project) asBuilt(runner *testbed.Machine) (push, pull time.Duration) {
+// asBuilt times a pull of the image as BuildKit pushes it, by a runner that has the image before the change.
+func (p *project) asBuilt(runner *testbed.Machine) time.Duration {
 	ref := p.registry.Host + "/buildkit/ci:1"
 	p.StartBuildKit()
-	p.buildx("--output=type=cacheonly")
-	push = timed(func() { p.buildx("--output=type=registry,compression=zstd,oci-mediatypes=true,name=" + ref) })
-	return push, timed(func() { runner.Docker("pull", ref) })
+	p.buildx(zstdPush + ref)
+	defer runner.Docker("image", "prune", "--all", "--force")
+	return timed(func() { runner.Docker("pull", ref) })
 }
