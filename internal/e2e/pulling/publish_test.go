@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
@@ -59,9 +60,9 @@ func TestAnImageIsTheSameReadInPlaceAndThroughTheAPI(t *testing.T) {
 	engine := testbed.StartEngine(t, testbed.Docker26)
 	m := p.In(p.Dir).With(engine)
 	m.Imgkey("resolve", "--no-push").OK()
-	// A save would leave its mark on the engine's log of events.
 	saves := func() int {
-		return strings.Count(m.Docker("events", "--since=1h", "--until=0s", "--filter=event=save"), "image save")
+		nextSecond := fmt.Sprint("--until=", time.Now().Unix()+1)
+		return strings.Count(m.Docker("events", "--since=1h", nextSecond), " image save ")
 	}
 	inPlace := m.Output("imgkey", "resolve")
 	equal(t, "saves for root", saves(), 0)
