@@ -67,6 +67,7 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 
 func TestSnapshot(t *testing.T) {
 	m := released(t)
+	m.Git("remote", "add", "origin", "https://git.invalid/imgkey/imgkey") // With none, goreleaser ignores the tag.
 	m.Output("goreleaser", "release", "--snapshot", "--clean")
 	checksums := testbed.Read(t, m.Dir, "dist/checksums.txt")
 	for _, platform := range []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64"} {
