@@ -2,6 +2,8 @@
 export IMGKEY_TESTBED ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgkey-testbed
 export PATH := $(IMGKEY_TESTBED)/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
+# The linter caches findings with their paths, so a cache shared with a clone that is gone reports false ones.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
