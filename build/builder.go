@@ -29,11 +29,19 @@ type Request struct {
 	Contexts map[string]string // named contexts and pinned bases, as docker's --build-context takes them
 	Frontend string            // the pinned form of the image that `# syntax` names
 	Settings Settings
-	// Compression is what a builder that exports its image should give the layers: gzip, zstd, or empty for none.
+	// Compression is what a builder that compresses should give the layers: gzip, zstd, or empty for none.
 	Compression string
+	Push        *Push // nil to have the image on this machine
 	NoCache     bool
 	Pull        bool // look for newer bases
 	Log         io.Writer
+}
+
+// Push is where a builder outside the engine may put its image, by digest. One that cannot exports it instead.
+type Push struct {
+	Repo        string
+	Insecure    bool
+	Annotations map[string]string // for its manifest
 }
 
 // Settings are the options of `docker build` that are outside the key, spelled as it spells them.
@@ -42,18 +50,21 @@ type Settings struct {
 	Network, ShmSize                 string
 }
 
-// Result is where a built image is: InEngine, or else in Image.
+// Result is where a built image is: InEngine, Pushed, or else in Image.
 type Result struct {
 	InEngine   string   // the request's Tag
+	Pushed     *v1.Hash // in the request's Push.Repo
 	Image      v1.Image // read on demand from the request's Dir
 	Compressed bool     // Image's layers are on disk as the request's Compression asked
 }
+
+func (r *Request) path(name string) string { return filepath.Join(r.Dir, name) }
 
 // Stage fills in the request's contexts from what was hashed. The first selection is the main context.
 // The folders take their names from Dir, which must be new, because BuildKit remembers a context by its name.
 func (r *Request) Stage(selections []dockerctx.Selection) error {
 	for i, selection := range selections {
-		dir := filepath.Join(r.Dir, filepath.Base(r.Dir)+"-"+strconv.Itoa(i))
+		dir := r.path(filepath.Base(r.Dir) + "-" + strconv.Itoa(i))
 		if err := selection.Stage(dir); err != nil {
 			return err
 		}

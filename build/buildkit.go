@@ -1,23 +1,21 @@
 package build
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
-
 	"github.com/imgkey/imgkey/internal/proc"
 )
+
+const dockerfile = "Dockerfile"
 
 // BuildKit builds through the docker command, on the buildx builder that the user has chosen.
 type BuildKit struct { //nolint:revive // It is the product's name.
@@ -25,7 +23,9 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	WorkDir string
 	// InEngine is true of the engine's own builder, which sees the engine's images and leaves its result there.
 	InEngine bool
-	buildx   bool
+	// OnThisHost is true of a daemon behind a socket of this machine, whose loopback it then likely shares.
+	OnThisHost bool
+	buildx     bool
 }
 
 // FindBuildKit asks docker which builder it would use.
@@ -38,36 +38,48 @@ func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
 		// Docker 20.10 has BuildKit without buildx. A later one says what is missing when it is asked to build.
 		return &BuildKit{WorkDir: workDir, InEngine: true}, context.Cause(ctx)
 	}
-	inEngine := regexp.MustCompile(`(?m)^Driver:\s+docker\s*$`).Match(described)
-	return &BuildKit{WorkDir: workDir, InEngine: inEngine, buildx: true}, nil
+	says := func(line string) bool { return regexp.MustCompile(`(?m)^` + line + `\s*$`).Match(described) }
+	return &BuildKit{
+		WorkDir: workDir, buildx: true, InEngine: says(`Driver:\s+docker`),
+		OnThisHost: says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`),
+	}, nil
 }
 
 // Build implements Builder.
 func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
-	dockerfile := filepath.Join(r.Dir, "Dockerfile")
 	if err := errors.Join(
-		os.WriteFile(dockerfile, r.Analysis.Dockerfile, 0o600),
+		os.WriteFile(r.path(dockerfile), r.Analysis.Dockerfile, 0o600),
 		// This takes the place of the context's own ignore file, which would hide included files.
-		os.WriteFile(dockerfile+".dockerignore", []byte("# The context is staged.\n"), 0o600),
+		os.WriteFile(r.path(dockerfile+".dockerignore"), []byte("# The context is staged.\n"), 0o600),
 	); err != nil {
 		return Result{}, err
 	}
-	cmd := exec.CommandContext(ctx, "docker", b.arguments(r, dockerfile)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = b.WorkDir, r.Log, r.Log
+	if r.NoCache {
+		r.Settings.CacheFrom = nil
+	}
+	var end logEnd
+	err := b.run(ctx, r, io.MultiWriter(r.Log, &end))
+	if err != nil && ctx.Err() == nil && r.Push != nil && end.blamesPush(r.Push.Repo) {
+		fmt.Fprintln(r.Log, "the builder cannot push, so it exports the image to this machine: let it reach the registry, or pass --no-builder-push")
+		r.Push, r.NoCache, r.Pull = nil, false, false // What it has just built is the newest in its cache.
+		err = b.run(ctx, r, r.Log)
+	}
+	if err != nil {
+		return Result{}, fmt.Errorf("the build failed: %w", err)
+	}
+	return b.result(r)
+}
+
+func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
+	cmd := exec.CommandContext(ctx, "docker", b.arguments(r)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = b.WorkDir, log, log
 	// buildx would take SOURCE_DATE_EPOCH from the environment, past the key.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=") })
 	cmd.Env = append(cmd.Env, "DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
-	if err := proc.Run(ctx, cmd); err != nil {
-		return Result{}, fmt.Errorf("the build failed: %w", err)
-	}
-	if b.InEngine {
-		return Result{InEngine: r.Tag}, nil
-	}
-	image, err := exported(filepath.Join(r.Dir, "out"))
-	return Result{Image: image, Compressed: r.Compression != ""}, err
+	return proc.Run(ctx, cmd)
 }
 
-func (b *BuildKit) arguments(r Request, dockerfile string) []string {
+func (b *BuildKit) arguments(r Request) []string {
 	args := []string{"build"}
 	if b.buildx {
 		args = []string{"buildx", "build"}
@@ -86,7 +98,7 @@ func (b *BuildKit) arguments(r Request, dockerfile string) []string {
 		}
 	}
 	add("progress", "plain")
-	add("file", dockerfile)
+	add("file", r.path(dockerfile))
 	add("platform", r.Platform)
 	add("target", r.Target)
 	addAll("build-arg", r.Analysis.BuilderArgs)
@@ -99,36 +111,20 @@ func (b *BuildKit) arguments(r Request, dockerfile string) []string {
 	add("network", r.Settings.Network)
 	add("shm-size", r.Settings.ShmSize)
 	add("cache-to", r.Settings.CacheTo...)
+	add("cache-from", r.Settings.CacheFrom...)
 	if r.NoCache {
 		add("no-cache", "true")
-	} else {
-		add("cache-from", r.Settings.CacheFrom...)
 	}
 	if r.Pull {
 		add("pull", "true")
 	}
 	if b.InEngine {
 		add("tag", r.Tag)
-	} else {
-		dest := strings.ReplaceAll(filepath.Join(r.Dir, "out"), `"`, `""`)
-		add("output", "type=oci,tar=false,compression="+cmp.Or(r.Compression, "uncompressed")+`,"dest=`+dest+`"`)
+	} else if r.Push != nil {
+		add("metadata-file", r.path(metadataFile))
+	}
+	if b.buildx {
+		add("output", b.output(r))
 	}
 	return append(args, r.Context)
-}
-
-// exported opens the one image of an OCI layout, which may sit in an index of its own.
-func exported(dir string) (v1.Image, error) {
-	index, err := layout.ImageIndexFromPath(dir)
-	for err == nil {
-		var manifest *v1.IndexManifest
-		if manifest, err = index.IndexManifest(); err != nil || len(manifest.Manifests) == 0 {
-			break
-		}
-		first := manifest.Manifests[0]
-		if first.MediaType.IsImage() {
-			return index.Image(first.Digest)
-		}
-		index, err = index.ImageIndex(first.Digest)
-	}
-	return nil, errors.Join(errors.New("the builder exported no image"), err)
 }

@@ -62,19 +62,25 @@ func ReadMetaWithoutInputs(annotations map[string]string) Meta {
 // Meta reads the image's annotations.
 func (i *Image) Meta() Meta { return ReadMeta(i.Annotations) }
 
+// Annotations returns what ReadMeta reads.
+func (m Meta) Annotations() map[string]string {
+	text := func(data []byte, _ error) string { return string(data) } // Strings always marshal.
+	annotations := map[string]string{
+		annotationKey: string(m.Key), annotationVariant: m.Variant,
+		annotationSource: m.Source, annotationRevision: m.Revision,
+		annotationCreated:    m.Published.UTC().Format(time.RFC3339Nano),
+		annotationDetermined: strconv.FormatBool(m.FromCommit),
+		annotationInputs:     text(json.Marshal(m.Inputs)),
+		annotationAliases:    text(json.Marshal(m.Aliases)),
+	}
+	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || value == "null" })
+	return annotations
+}
+
 // Annotated returns the image with meta on its manifest, and on each manifest of an index.
 func (i *Image) Annotated(meta Meta) *Image {
-	text := func(data []byte, _ error) string { return string(data) } // Strings always marshal.
 	image := *i
-	image.Annotations = map[string]string{
-		annotationKey: string(meta.Key), annotationVariant: meta.Variant,
-		annotationSource: meta.Source, annotationRevision: meta.Revision,
-		annotationCreated:    meta.Published.UTC().Format(time.RFC3339Nano),
-		annotationDetermined: strconv.FormatBool(meta.FromCommit),
-		annotationInputs:     text(json.Marshal(meta.Inputs)),
-		annotationAliases:    text(json.Marshal(meta.Aliases)),
-	}
-	maps.DeleteFunc(image.Annotations, func(_, value string) bool { return value == "" || value == "null" })
+	image.Annotations = meta.Annotations()
 	image.Children, meta.Inputs = nil, nil
 	for _, child := range i.Children {
 		image.Children = append(image.Children, child.Annotated(meta))

@@ -21,12 +21,8 @@ func (i *Image) Unpacked(ctx context.Context) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Unpacked(raw, config.RootFS.DiffIDs, func(n int) (io.ReadCloser, error) { return i.Layers[n].Uncompressed(ctx) })
-}
-
-// Unpacked returns the image of a config, whose layers open gives as tar streams.
-func Unpacked(config []byte, diffIDs []v1.Hash, open func(layer int) (io.ReadCloser, error)) (v1.Image, error) {
-	return partial.UncompressedToImage(unpacked{config, diffIDs, open})
+	open := func(n int) (io.ReadCloser, error) { return i.Layers[n].Uncompressed(ctx) }
+	return partial.UncompressedToImage(unpacked{raw, config.RootFS.DiffIDs, open})
 }
 
 type unpacked struct {

@@ -53,11 +53,7 @@ func (x *run) inspectBase(ctx context.Context, b *project.Build, name string) ba
 func (r *Resolver) findBase(ctx context.Context, written, platform string) (found base) {
 	if docker, err := r.site.Engine(ctx); err == nil {
 		if details, err := docker.Inspect(ctx, written); err == nil {
-			found = base{triggers: details.OnBuild, onlyInEngine: true}
-			for _, diffID := range details.DiffIDs {
-				hash, _ := v1.NewHash(diffID) // The engine's own digests are well formed.
-				found.diffIDs = append(found.diffIDs, hash)
-			}
+			found = base{diffIDs: details.DiffIDs, triggers: details.OnBuild, onlyInEngine: true}
 			if !details.Pulled && (!r.online() || !strings.HasPrefix(written, r.project.Registry+"/")) {
 				return found
 			}
@@ -83,14 +79,14 @@ func (r *Resolver) findBase(ctx context.Context, written, platform string) (foun
 // know of them, and BuildKit would copy a folder without them in silence.
 func (x *run) checkTriggers(ctx context.Context, b *project.Build) error {
 	staged := map[string]bool{}
+	for _, file := range b.Selections[0].Files {
+		staged[file.Path] = true
+	}
 	for _, name := range b.Analysis.Starts {
 		for _, trigger := range x.inspectBase(ctx, b, name).triggers {
 			analysis, err := dockerctx.Analyze(dockerctx.Options{Dockerfile: []byte("FROM base\n" + trigger), Platform: b.Platform})
 			if err != nil || len(analysis.Notes) > 0 {
 				continue // What it reads depends on the base's variables, which BuildKit will expand.
-			}
-			for _, file := range b.Selections[0].Files {
-				staged[file.Path] = true
 			}
 			read, _ := analysis.Select(b.Context) // A file that does not exist at all is BuildKit's to report.
 			if i := slices.IndexFunc(read.Files, func(f dockerctx.File) bool { return !staged[f.Path] && f.Kind != dockerctx.Folder }); i >= 0 {

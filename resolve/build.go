@@ -19,7 +19,7 @@ import (
 
 // build makes an image, for each of its platforms.
 func (x *run) build(ctx context.Context, image *project.Image) (_ *made, err error) {
-	m, started := &made{status: Built, compressed: map[v1.Hash]cache.Blob{}}, time.Now()
+	m, started := newMade(Built, cache.Meta{}), time.Now()
 	x.log.Infof("%s: building", image.ID())
 	log := x.log.Build(image.ID(), x.Jobs <= 1)
 	defer func() {
@@ -63,40 +63,49 @@ func (x *run) buildPlatform(ctx context.Context, image *project.Image, b *projec
 	request.Platform, request.Target, request.Analysis = b.Platform, b.Target, b.Analysis
 	request.Settings, request.NoCache = image.Settings, x.forced[image]
 	if !image.Delta { // A delta is cut from the files, so their compression would be wasted.
-		request.Compression = string(image.Compression)
+		request.Compression = string(x.compression(image))
 	}
 	if err := request.Stage(b.Selections); err != nil {
 		return err
 	}
 	result, err := build.Assembler{}.Build(ctx, request)
 	if errors.Is(err, build.ErrNotABundle) {
-		result, err = x.runBuildKit(ctx, b, request, m)
+		result, err = x.runBuildKit(ctx, image, b, request, m)
 	}
 	if err != nil {
 		return err
 	}
-	if result.InEngine != "" && len(image.Builds) > 1 {
-		if result.Image, err = x.save(ctx, result.InEngine, request.Dir); err != nil {
-			return err
-		}
+	if err := x.collect(ctx, image, m, result); err != nil {
+		return err
 	}
-	if result.Image == nil {
-		m.engineImage = result.InEngine
-	} else {
-		m.unpacked = append(m.unpacked, result.Image)
-	}
-	if result.Compressed {
-		if err := pack.AddKnown(m.compressed, result.Image); err != nil {
-			return err
-		}
-	}
-	return x.checkPlatform(ctx, result, b.Platform)
+	return x.checkPlatform(ctx, m, b.Platform)
 }
 
-func (x *run) runBuildKit(ctx context.Context, b *project.Build, request build.Request, m *made) (build.Result, error) {
+// collect adds the result for one platform to what is made.
+func (x *run) collect(ctx context.Context, image *project.Image, m *made, result build.Result) error {
+	switch {
+	case result.Pushed != nil:
+		return x.takePushed(ctx, image, m, *result.Pushed)
+	case result.InEngine != "" && len(image.Builds) > 1:
+		return x.addFromEngine(ctx, image, m, result.InEngine, nil)
+	case result.InEngine != "":
+		m.engineImage = result.InEngine
+		return nil
+	}
+	if m.unpacked = append(m.unpacked, result.Image); result.Compressed {
+		return pack.AddKnown(m.compressed, result.Image)
+	}
+	return nil
+}
+
+func (x *run) runBuildKit(ctx context.Context, image *project.Image, b *project.Build, request build.Request, m *made) (build.Result, error) {
 	builder, err := x.buildKit()
 	if err != nil {
 		return build.Result{}, err
+	}
+	if request.Push = x.builderPush(ctx, image, builder); request.Push != nil {
+		// BuildKit does not mount a base from every registry, but skips what it finds there.
+		x.site.Registry.Mount(ctx, image.Ref.Repo, x.inspectBase(ctx, b, b.Analysis.Root).blobs)
 	}
 	request.Pull = request.NoCache
 	for name, ref := range b.Bases {
@@ -127,26 +136,13 @@ func (x *run) runBuildKit(ctx context.Context, b *project.Build, request build.R
 	return builder.Build(ctx, request)
 }
 
-// checkPlatform refuses an image that would be found under another platform's key.
-func (x *run) checkPlatform(ctx context.Context, result build.Result, platform string) error {
-	var got v1.Platform
-	if result.Image != nil {
-		config, err := result.Image.ConfigFile()
-		if err != nil {
-			return err
-		}
-		got = v1.Platform{OS: config.OS, Architecture: config.Architecture}
-	} else {
-		docker, err := x.site.Engine(ctx)
-		if err != nil {
-			return err
-		}
-		details, err := docker.Inspect(ctx, result.InEngine)
-		if err != nil {
-			return fmt.Errorf("finding the built image in the engine: %w", err)
-		}
-		got = details.Platform
+// checkPlatform refuses the image just built, if it would be found under another platform's key.
+func (x *run) checkPlatform(ctx context.Context, m *made, platform string) error {
+	built, err := x.outline(ctx, m, len(m.unpacked)-1)
+	if err != nil {
+		return err
 	}
+	got := v1.Platform{OS: built.platform.OS, Architecture: built.platform.Architecture}
 	if want, _ := v1.ParsePlatform(platform); want.OS != got.OS || want.Architecture != got.Architecture {
 		return fmt.Errorf("the build made an image for %s, and its key is for %s: correct its last FROM, or its `platforms`", got, platform)
 	}

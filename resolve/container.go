@@ -46,8 +46,7 @@ func (r *Resolver) LogInDocker(ctx context.Context) error {
 	if credentials == nil || err != nil {
 		return err
 	}
-	host, _, _ := strings.Cut(r.project.Registry, "/")
-	login := exec.CommandContext(ctx, "docker", "login", "--username", credentials.Username, "--password-stdin", host)
+	login := exec.CommandContext(ctx, "docker", "login", "--username", credentials.Username, "--password-stdin", r.project.RegistryHost())
 	login.Stdin = strings.NewReader(credentials.Password)
 	if out, err := login.CombinedOutput(); err != nil {
 		return fmt.Errorf("docker login: %w: %s", err, out)

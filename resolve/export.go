@@ -25,11 +25,10 @@ func (r *Resolver) ExportFiles(ctx context.Context, name, dir string) (Result, e
 	}
 	return r.export(ctx, name, func(image *project.Image, m *made) error {
 		if m.packed == nil {
-			unpacked, _, err := r.unpack(ctx, m)
-			if err != nil {
+			if err := r.unpack(ctx, image, m, nil); err != nil {
 				return err
 			}
-			return pack.Extract(ctx, unpacked[0], dir)
+			return pack.Extract(ctx, m.unpacked[0], dir)
 		}
 		manifest, err := r.platformOf(m.packed)
 		if err != nil {

@@ -9,11 +9,9 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/pack"
-	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
@@ -21,78 +19,97 @@ import (
 // packForRegistry packs each platform, and uploads each layer while the next is being packed.
 // It also returns the file list of each platform that was packed as a delta.
 func (x *run) packForRegistry(ctx context.Context, image *project.Image, m *made) (*cache.Image, []*pack.List, error) {
-	legacy := x.project.KeyMode == GitTreeKeys || x.TreeTag
-	if m.pushed || m.packed != nil && x.fit(image, m.packed, legacy) {
+	if m.pushedByScript || m.packed != nil && x.fit(image, m.packed) {
 		return m.packed, nil, nil
 	}
-	if m.engineImage != "" {
-		x.log.Infof("%s: reading it out of the engine", image.ID())
+	if m.packed != nil {
+		if err := x.unpack(ctx, image, m, nil); err != nil {
+			return nil, nil, err
+		}
 	}
-	unpacked, dir, err := x.unpack(ctx, m)
+	dir, err := x.scratchFor(m)
 	if err != nil {
 		return nil, nil, err
 	}
-	progress := x.log.Progress("publishing " + image.ID())
-	defer progress.End()
-	uploads, uploading := errgroup.WithContext(ctx)
-	uploads.SetLimit(registry.Uploads)
-	options := pack.Options{Dir: dir, Compression: image.Compression, Legacy: legacy, Known: m.compressed, Ready: func(layer cache.Blob) {
-		progress.Expect(layer.Size)
-		uploads.Go(func() error {
-			defer progress.Advance(layer.Size)
-			return x.site.Registry.PutBlob(uploading, image.Ref.Repo, layer)
-		})
-	}}
-	if legacy {
-		options.Compression = cache.Gzip
+	uploads, uploading := x.startUploads(ctx, image)
+	options := pack.Options{Dir: dir, Compression: x.compression(image), Legacy: x.legacy(), Known: map[v1.Hash]cache.Blob{}, Ready: uploads.add}
+	platforms := max(1, len(m.unpacked))
+	manifests, lists := make([]*cache.Image, platforms), make([]*pack.List, platforms)
+	for n := 0; n < platforms && err == nil; n++ {
+		manifests[n], lists[n], err = x.packPlatform(uploading, image, m, n, options)
 	}
-	manifests, lists := make([]*cache.Image, len(unpacked)), make([]*pack.List, len(unpacked))
-	for i := 0; i < len(unpacked) && err == nil; i++ {
-		manifests[i], lists[i], err = x.packPlatform(uploading, image, i, unpacked[i], options)
-	}
-	if err := cmp.Or(uploads.Wait(), err); err != nil {
+	if err := cmp.Or(uploads.wait(), err); err != nil {
 		return nil, nil, err
 	}
 	return cache.Combine(manifests), lists, nil
 }
 
+// legacy reports whether images get a tag of the tree-hash step, whose readers may have any engine.
+func (x *run) legacy() bool { return x.project.KeyMode == GitTreeKeys || x.TreeTag }
+
+func (x *run) compression(image *project.Image) cache.Compression {
+	if x.legacy() {
+		return cache.Gzip
+	}
+	return image.Compression
+}
+
 // fit reports whether an image that is packed already can be published as it is.
-func (x *run) fit(image *project.Image, packed *cache.Image, legacy bool) bool {
+func (x *run) fit(image *project.Image, packed *cache.Image) bool {
 	first := packed.Manifests()[0]
 	hasZstd := slices.ContainsFunc(packed.Blobs(), func(blob cache.Blob) bool { return blob.Compression() == cache.Zstd })
 	inRegistry := first.Config.Repo != ""
-	return (!legacy || first.MediaType == types.DockerManifestSchema2) && (!hasZstd || image.Compression == cache.Zstd) && (inRegistry || !image.Delta)
+	return (!x.legacy() || first.MediaType == types.DockerManifestSchema2) && (!hasZstd || x.compression(image) == cache.Zstd) && (inRegistry || !image.Delta)
 }
 
-func (x *run) packPlatform(ctx context.Context, image *project.Image, n int, built v1.Image, options pack.Options) (*cache.Image, *pack.List, error) {
-	config, err := built.ConfigFile()
+func (x *run) packPlatform(ctx context.Context, image *project.Image, m *made, n int, options pack.Options) (*cache.Image, *pack.List, error) {
+	built, err := x.outline(ctx, m, n)
 	if err != nil {
 		return nil, nil, err
 	}
-	compressed := options.Known
-	options.Known = map[v1.Hash]cache.Blob{}
-	maps.Copy(options.Known, compressed)
-	previous := x.previous(ctx, image, config)
+	baseLayers := x.offerBase(ctx, image, n, built.diffIDs, options)
+	previous := x.previous(ctx, image, built.platform)
 	if previous != nil {
 		for i, diffID := range previous.DiffIDs {
-			options.Known[diffID] = previous.Image.Layers[i]
+			options.Offer(diffID, previous.Image.Layers[i])
 		}
 	}
-	baseLayers := 0
+	if m.unpacked == nil {
+		take := options.Layer
+		if image.Delta { // It is cut from the files, once all of them are known.
+			take = nil
+		}
+		x.log.Infof("%s: reading it out of the engine", image.ID())
+		if err := x.unpack(ctx, image, m, take); err != nil {
+			return nil, nil, err
+		}
+	}
+	for diffID, layer := range m.compressed {
+		options.Offer(diffID, layer)
+	}
+	if image.Delta {
+		packed, err := x.packDelta(ctx, image, m.unpacked[n], baseLayers, previous, options)
+		return packed.Image, packed.List, err
+	}
+	manifest, err := pack.AsBuilt(ctx, m.unpacked[n], options)
+	return manifest, nil, err
+}
+
+// offerBase offers the blobs of the layers that an image has from its base, and returns how many layers those are.
+func (x *run) offerBase(ctx context.Context, image *project.Image, n int, diffIDs []v1.Hash, options pack.Options) (baseLayers int) {
 	for _, from := range x.basesOf(ctx, image, n) {
 		shared := 0
-		for ; shared < min(len(from.diffIDs), len(config.RootFS.DiffIDs)) && from.diffIDs[shared] == config.RootFS.DiffIDs[shared]; shared++ {
+		for ; shared < min(len(from.diffIDs), len(diffIDs)) && from.diffIDs[shared] == diffIDs[shared]; shared++ {
 			if from.blobs != nil {
-				options.Known[from.diffIDs[shared]] = x.marked(from.blobs[shared])
+				options.Offer(diffIDs[shared], x.marked(from.blobs[shared]))
 			}
 		}
 		baseLayers = max(baseLayers, shared)
 	}
-	if !image.Delta {
-		manifest, err := pack.AsBuilt(ctx, built, options)
-		return manifest, nil, err
-	}
+	return baseLayers
+}
 
+func (x *run) packDelta(ctx context.Context, image *project.Image, built v1.Image, baseLayers int, previous *pack.Previous, options pack.Options) (pack.Packed, error) {
 	if previous != nil {
 		if previous.List = x.fileList(ctx, image, previous.Image); previous.List == nil || x.forced[image] {
 			previous = nil
@@ -107,7 +124,7 @@ func (x *run) packPlatform(ctx context.Context, image *project.Image, n int, bui
 		added := &cache.Image{Layers: packed.Image.Layers[len(previous.DiffIDs):]}
 		x.log.Infof("%s: %s on top of the previous image", image.ID(), ui.Size(size(added)))
 	}
-	return packed.Image, packed.List, err
+	return packed, err
 }
 
 // basesOf returns what an image may be built on. A script does not say, but the engine can be asked.
@@ -125,8 +142,7 @@ func (x *run) basesOf(ctx context.Context, image *project.Image, n int) (bases [
 
 // marked notes on a layer that the registry holds it for another repository too, so deleting it frees nothing.
 func (x *run) marked(layer cache.Blob) cache.Blob {
-	host, _, _ := strings.Cut(x.project.Registry, "/")
-	if repo, sameRegistry := strings.CutPrefix(layer.Repo, host+"/"); sameRegistry && layer.Annotations[cache.MountedFrom] == "" {
+	if repo, sameRegistry := strings.CutPrefix(layer.Repo, x.project.RegistryHost()+"/"); sameRegistry && layer.Annotations[cache.MountedFrom] == "" {
 		annotations := map[string]string{cache.MountedFrom: repo}
 		maps.Copy(annotations, layer.Annotations)
 		layer.Annotations = annotations
@@ -135,14 +151,13 @@ func (x *run) marked(layer cache.Blob) cache.Blob {
 }
 
 // previous returns the image that `last` names for the same platform, or nil if it cannot be built on.
-func (x *run) previous(ctx context.Context, image *project.Image, like *v1.ConfigFile) *pack.Previous {
-	platform := v1.Platform{OS: like.OS, Architecture: like.Architecture, Variant: like.Variant}
+func (x *run) previous(ctx context.Context, image *project.Image, platform v1.Platform) *pack.Previous {
 	last, err := x.site.Registry.GetFor(ctx, image.Tag(cache.LastTag, ""), platform)
 	if err != nil || last.Meta().Key == "" {
 		return nil
 	}
 	config, err := last.ConfigFile(ctx)
-	if err != nil || config.OS != like.OS || config.Architecture != like.Architecture {
+	if err != nil || config.OS != platform.OS || config.Architecture != platform.Architecture {
 		return nil
 	}
 	for _, layer := range last.Layers {

@@ -110,7 +110,7 @@ func rank(entry index.Entry) int {
 
 func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, entries []index.Entry) *made {
 	for _, entry := range entries {
-		ref, found := cache.ParseRef(entry.Ref), &made{status: Hit, meta: entry.Meta}
+		ref, found := cache.ParseRef(entry.Ref), newMade(Hit, entry.Meta)
 		var err error
 		switch entry.Place {
 		case index.Engine:

@@ -2,11 +2,14 @@ package resolve
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/pack"
 	"github.com/imgkey/imgkey/resolve/internal/project"
@@ -21,9 +24,30 @@ type made struct {
 	unpacked    []v1.Image   // one for each platform
 	packed      *cache.Image // with its blobs compressed
 
-	compressed map[v1.Hash]cache.Blob // those layers of unpacked that the builder has compressed
-	pushed     bool                   // by a script, under the reference itself
-	cleanUps   []func()
+	compressed      map[v1.Hash]cache.Blob // those layers of unpacked that are compressed already, by their diff IDs
+	pushedByScript  bool                   // under the reference itself
+	pushedByBuilder bool                   // by digest
+	cleanUps        []func()
+}
+
+func newMade(status Status, meta cache.Meta) *made {
+	return &made{status: status, meta: meta, compressed: map[v1.Hash]cache.Blob{}}
+}
+
+// add appends the image of one platform to unpacked.
+func (m *made) add(ctx context.Context, manifest *cache.Image) error {
+	config, err := manifest.ConfigFile(ctx)
+	if err != nil {
+		return err
+	}
+	for i, layer := range manifest.Layers {
+		if layer.Compression() != "" {
+			m.compressed[config.RootFS.DiffIDs[i]] = layer
+		}
+	}
+	unpacked, err := manifest.Unpacked(ctx)
+	m.unpacked = append(m.unpacked, unpacked)
+	return err
 }
 
 func (m *made) cleanUp() {
@@ -31,6 +55,32 @@ func (m *made) cleanUp() {
 		m.cleanUps[i]()
 	}
 	m.cleanUps = nil
+}
+
+// outline is what can be known of one platform's image before its layers are read.
+type outline struct {
+	platform v1.Platform
+	diffIDs  []v1.Hash
+}
+
+// outline describes the nth of m.unpacked, or while there is none the engine's image.
+func (r *Resolver) outline(ctx context.Context, m *made, n int) (outline, error) {
+	if m.unpacked != nil {
+		config, err := m.unpacked[n].ConfigFile()
+		if err != nil {
+			return outline{}, err
+		}
+		return outline{v1.Platform{OS: config.OS, Architecture: config.Architecture, Variant: config.Variant}, config.RootFS.DiffIDs}, nil
+	}
+	docker, err := r.site.Engine(ctx)
+	if err != nil {
+		return outline{}, err
+	}
+	details, err := docker.Inspect(ctx, m.engineImage)
+	if err != nil {
+		return outline{}, fmt.Errorf("finding the built image in the engine: %w", err)
+	}
+	return outline{details.Platform, details.DiffIDs}, nil
 }
 
 // scratchFor makes a folder that lasts as long as made does.
@@ -43,35 +93,39 @@ func (r *Resolver) scratchFor(m *made) (string, error) {
 	return dir.Path, nil
 }
 
-// unpack returns the image of each platform as tar streams, and a scratch folder.
-func (r *Resolver) unpack(ctx context.Context, m *made) ([]v1.Image, string, error) {
-	dir, err := r.scratchFor(m)
+// unpack fills in m.unpacked. Layers that stream out of the engine go to take, if that is not nil.
+func (r *Resolver) unpack(ctx context.Context, image *project.Image, m *made, take engine.Take) error {
 	switch {
-	case err != nil || m.unpacked != nil:
-	case m.packed != nil:
-		for _, manifest := range m.packed.Manifests() {
-			image, err := manifest.Unpacked(ctx)
-			if err != nil {
-				return nil, "", err
-			}
-			m.unpacked = append(m.unpacked, image)
-		}
-	default:
-		image, err := r.save(ctx, m.engineImage, dir)
-		if err != nil {
-			return nil, "", err
-		}
-		m.unpacked = []v1.Image{image}
+	case m.unpacked != nil:
+		return nil
+	case m.packed == nil:
+		return r.addFromEngine(ctx, image, m, m.engineImage, take)
 	}
-	return m.unpacked, dir, err
+	for _, manifest := range m.packed.Manifests() {
+		if err := m.add(ctx, manifest); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (r *Resolver) save(ctx context.Context, engineImage, dir string) (v1.Image, error) {
+func (r *Resolver) addFromEngine(ctx context.Context, image *project.Image, m *made, engineImage string, take engine.Take) error {
 	docker, err := r.site.Engine(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return docker.Save(ctx, engineImage, dir)
+	dir, err := r.scratchFor(m)
+	if err != nil {
+		return err
+	}
+	saved, err := docker.Save(ctx, engineImage, dir, take)
+	if err != nil {
+		return err
+	}
+	err = m.add(ctx, saved)
+	// containerd's store has what a script builds as gzip, whatever the image asks for.
+	maps.DeleteFunc(m.compressed, func(_ v1.Hash, layer cache.Blob) bool { return layer.Compression() != image.Compression })
+	return err
 }
 
 // packAsBuilt returns the image with its annotations, compressed for a place on this machine.
@@ -79,13 +133,17 @@ func (r *Resolver) packAsBuilt(ctx context.Context, image *project.Image, m *mad
 	if m.packed != nil {
 		return m.packed, nil
 	}
-	unpacked, dir, err := r.unpack(ctx, m)
+	dir, err := r.scratchFor(m)
 	if err != nil {
 		return nil, err
 	}
-	manifests := make([]*cache.Image, len(unpacked))
-	for i := range unpacked {
-		if manifests[i], err = pack.AsBuilt(ctx, unpacked[i], pack.Options{Dir: dir, Compression: image.Compression, Known: m.compressed}); err != nil {
+	options := pack.Options{Dir: dir, Compression: image.Compression, Known: m.compressed}
+	if err := r.unpack(ctx, image, m, options.Layer); err != nil {
+		return nil, err
+	}
+	manifests := make([]*cache.Image, len(m.unpacked))
+	for i, unpacked := range m.unpacked {
+		if manifests[i], err = pack.AsBuilt(ctx, unpacked, options); err != nil {
 			return nil, err
 		}
 	}

@@ -56,7 +56,7 @@ func (x *run) publish(ctx context.Context, image *project.Image, m *made) (v1.Ha
 	if err := x.site.Registry.Put(ctx, image.Ref.Repo, annotated); err != nil {
 		return v1.Hash{}, err
 	}
-	if m.pushed {
+	if m.pushedByScript {
 		annotated = x.adoptPushed(ctx, image, packed, annotated)
 	} else if err := x.setTag(ctx, image, annotated); err != nil {
 		return v1.Hash{}, err
@@ -85,9 +85,7 @@ func (x *run) setTag(ctx context.Context, image *project.Image, annotated *cache
 	case exists && !replace:
 		return nil
 	case exists:
-		if err := x.keepInSight(ctx, image.Ref, raw); err != nil {
-			return err
-		}
+		x.keepInSight(ctx, image.Ref, raw)
 	}
 	if err = x.site.Registry.Tag(ctx, image.Ref, annotated); err == nil {
 		return nil
@@ -101,17 +99,16 @@ func (x *run) setTag(ctx context.Context, image *project.Image, annotated *cache
 	return err
 }
 
-// keepInSight tags an image that is about to be replaced, since no registry lists an untagged one for prune.
-func (x *run) keepInSight(ctx context.Context, ref cache.Ref, raw []byte) error {
+// keepInSight tags an image that has no other tag to keep, since no registry lists an untagged one for prune.
+func (x *run) keepInSight(ctx context.Context, ref cache.Ref, raw []byte) {
 	doc, err := cache.ParseDocument(raw)
 	if err != nil || cache.ReadMeta(doc.Annotations).Key == "" {
-		return nil //nolint:nilerr // It is not imgkey's, so prune would leave it anyway.
+		return // It is not imgkey's, so prune would leave it anyway.
 	}
 	old := &cache.Image{Raw: raw, MediaType: doc.MediaType}
 	if err := x.site.Registry.Tag(ctx, ref.With(cache.Tag{Kind: cache.OldTag, ID: old.Digest().Hex}.String()), old); err != nil {
-		x.log.Warnf("prune will not see the image that is replaced: %v", err) // It may be one that lacks a blob.
+		x.log.Warnf("prune will not see %s: %v", ref.At(old.Digest()), err) // It may be one that lacks a blob.
 	}
-	return context.Cause(ctx)
 }
 
 func (x *run) recordPublished(image *project.Image, digest v1.Hash, m *made) {

@@ -93,7 +93,9 @@ func (r *Resolver) obtain(ctx context.Context, image *project.Image) (*made, err
 	if r.online() {
 		packed, err := r.site.Registry.Get(ctx, image.Ref)
 		if err == nil {
-			return &made{packed: packed, meta: packed.Meta()}, cache.CheckKey(image.Ref, packed.Meta().Key)
+			m := newMade(Hit, packed.Meta())
+			m.packed = packed
+			return m, cache.CheckKey(image.Ref, m.meta.Key)
 		} else if !errors.Is(err, cache.ErrNotFound) {
 			return nil, err
 		}

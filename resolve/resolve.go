@@ -17,6 +17,8 @@ type Request struct {
 	Images  []string
 	NoBuild bool
 	NoPush  bool
+	// NoBuilderPush has a builder outside the engine export its layers to this machine, and not push them itself.
+	NoBuilderPush bool
 	// Force builds again with no layer cache and fresh bases, the children too, and replaces what is published.
 	Force bool
 	// KeepPublished makes Force leave a published image in place.
@@ -149,6 +151,9 @@ func (x *run) deliver(ctx context.Context, image *project.Image, made *made) (Re
 	digest, err := x.publish(ctx, image, made)
 	if err == nil {
 		return resultOf(image, made.status, digest.String()), nil
+	}
+	if made.pushedByBuilder {
+		return Result{}, err // Its layers are in the registry, and in the builder's cache.
 	}
 	if made.status == Built && made.engineImage == "" {
 		if _, keepErr := x.store(context.WithoutCancel(ctx), image, made); keepErr != nil {

@@ -93,9 +93,8 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, _, _ := strings.Cut(r.project.Registry, "/")
 	r.site.Registry = registry.New(registry.Options{
-		Host: host, Insecure: options.InsecureRegistry, API: options.RegistryAPI,
+		Host: r.project.RegistryHost(), Insecure: options.InsecureRegistry, API: options.RegistryAPI,
 		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
 	})
 	return r, nil

@@ -57,7 +57,7 @@ func (x *run) runScript(ctx context.Context, image *project.Image, m *made, log 
 			return fmt.Errorf("%w as %s: it must pass its arguments on to `docker build`, and build for this name", err, image.Ref)
 		}
 		x.log.Infof("%s: the script has pushed the image by itself", image.ID())
-		m.pushed = true
+		m.pushedByScript = true
 		if m.packed, err = x.site.Registry.Get(ctx, image.Ref); err != nil {
 			return err
 		}

@@ -3,11 +3,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -15,7 +15,6 @@ import (
 	"github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/connhelper/commandconn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 
@@ -70,7 +69,7 @@ func connection() []client.Opt {
 type Details struct {
 	ID       string
 	Platform v1.Platform
-	DiffIDs  []string
+	DiffIDs  []v1.Hash
 	OnBuild  []string
 	Pulled   bool // it has been in a registry
 }
@@ -82,8 +81,12 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 		return Details{}, cache.ErrNotFound
 	}
 	details := Details{
-		ID: found.ID, DiffIDs: found.RootFS.Layers, Pulled: len(found.RepoDigests) > 0,
+		ID: found.ID, Pulled: len(found.RepoDigests) > 0,
 		Platform: v1.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant},
+	}
+	for _, layer := range found.RootFS.Layers {
+		diffID, malformed := v1.NewHash(layer)
+		details.DiffIDs, err = append(details.DiffIDs, diffID), errors.Join(err, malformed)
 	}
 	if found.Config != nil {
 		details.OnBuild = found.Config.OnBuild
@@ -110,28 +113,6 @@ func (e *Engine) Remove(ctx context.Context, ref string) error {
 		return nil
 	}
 	return err
-}
-
-// Save returns an image whose layers are read on demand: in place if that is allowed, and else from a copy in dir.
-// The engine must keep the image for as long as they are.
-func (e *Engine) Save(ctx context.Context, image, dir string) (v1.Image, error) {
-	if stored, err := e.inPlace(ctx, image); err == nil {
-		return stored, nil
-	}
-	stream, err := e.api.ImageSave(ctx, []string{image})
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	file, err := os.CreateTemp(dir, "save")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if _, err := io.CopyBuffer(struct{ io.Writer }{file}, stream, make([]byte, 1<<20)); err != nil {
-		return nil, fmt.Errorf("saving %s from the engine to %s: %w", image, filepath.Dir(dir), err)
-	}
-	return tarball.ImageFromPath(file.Name(), nil)
 }
 
 // RemoveIfUntagged deletes an image that has lost its last tag to a newer one, unless a container uses it.

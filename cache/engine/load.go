@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -24,7 +23,7 @@ func (e *Engine) Load(ctx context.Context, ref cache.Ref, image *cache.Image, di
 	}
 	for i, layer := range image.Layers {
 		if layer.Size == unknownSize {
-			if image.Layers[i], err = spool(ctx, layer, dir); err != nil {
+			if image.Layers[i], err = sized(ctx, layer, dir); err != nil {
 				return err
 			}
 		}
@@ -89,17 +88,14 @@ func (e *Engine) readable(ctx context.Context, image *cache.Image) (*cache.Image
 	return plain.Sealed(), nil
 }
 
-// spool writes a blob out to learn its size, which an archive states first.
-func spool(ctx context.Context, blob cache.Blob, dir string) (cache.Blob, error) {
+// sized writes a blob out to learn its size, which an archive states first.
+func sized(ctx context.Context, blob cache.Blob, dir string) (cache.Blob, error) {
 	content, err := blob.Open(ctx)
 	if err != nil {
 		return blob, err
 	}
 	defer content.Close()
-	file, err := os.CreateTemp(dir, "layer")
-	if err != nil {
-		return blob, err
-	}
-	blob.Size, err = io.Copy(file, content)
-	return cache.FileBlob(blob.Descriptor, file.Name()), errors.Join(err, file.Close())
+	spooled, err := spool(content, dir)
+	blob.Size, blob.Open = spooled.Size, spooled.Open
+	return blob, err
 }

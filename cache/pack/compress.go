@@ -16,6 +16,15 @@ import (
 
 const copySize = 256 << 10
 
+func (o Options) compress(ctx context.Context, content io.Reader) (cache.Blob, error) {
+	w, err := o.newBlob(ctx)
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	_, err = io.CopyBuffer(w, struct{ io.Reader }{content}, make([]byte, copySize))
+	return w.finish(err)
+}
+
 // blobWriter compresses into a file, on every core.
 type blobWriter struct {
 	stopped    func() error

@@ -50,13 +50,17 @@ func Delta(ctx context.Context, image v1.Image, baseLayers int, previous *Previo
 	if err != nil {
 		return Packed{}, err
 	}
+	scans, err := scanAll(ctx, b.layers)
+	if err != nil {
+		return Packed{}, err
+	}
 	fs := newRootFS()
 	var base map[string]listed
-	for n, layer := range b.layers {
+	for n, layer := range scans {
 		if n == baseLayers {
 			base = fs.list()
 		}
-		if err := fs.apply(ctx, n, layer); err != nil {
+		if err := fs.apply(layer); err != nil {
 			return Packed{}, err
 		}
 	}

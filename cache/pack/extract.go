@@ -18,9 +18,13 @@ func Extract(ctx context.Context, image v1.Image, dir string) error {
 	if err != nil {
 		return err
 	}
+	scans, err := scanAll(ctx, layers)
+	if err != nil {
+		return err
+	}
 	tree := newRootFS()
-	for n, layer := range layers {
-		if err := tree.apply(ctx, n, layer); err != nil {
+	for _, layer := range scans {
+		if err := tree.apply(layer); err != nil {
 			return err
 		}
 	}

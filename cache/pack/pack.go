@@ -20,8 +20,10 @@ type Options struct {
 	// They go with gzip.
 	Legacy bool
 	// Known holds blobs that exist already, by the digest of their tar stream. They are used as they are.
+	// If it is not nil, it gains each layer that is compressed.
 	Known map[v1.Hash]cache.Blob
 	// Ready is told of each layer as soon as it is settled, so that it can be on its way while the next is packed.
+	// It may be told twice.
 	Ready func(cache.Blob)
 }
 
@@ -77,37 +79,51 @@ func AsBuilt(ctx context.Context, image v1.Image, options Options) (*cache.Image
 
 // compressLayers returns blobs for the first n layers.
 func (o Options) compressLayers(ctx context.Context, b built, n int) ([]cache.Blob, error) {
-	var blobs []cache.Blob
+	blobs := make([]cache.Blob, n)
 	for i, layer := range b.layers[:n] {
-		blob, known := o.Known[b.config.RootFS.DiffIDs[i]]
-		if !known || !o.accepts(blob) {
-			var err error
-			if blob, err = o.compress(ctx, layer); err != nil {
-				return nil, err
-			}
+		var err error
+		if blobs[i], err = o.layer(ctx, b.config.RootFS.DiffIDs[i], layer.Uncompressed); err != nil {
+			return nil, err
 		}
-		blobs = append(blobs, o.settle(blob))
 	}
 	return blobs, nil
 }
 
-// accepts lets gzip into a zstd image, which every engine that reads the one reads too, but not the reverse.
-func (o Options) accepts(blob cache.Blob) bool {
-	return blob.Compression() == cache.Gzip || blob.Compression() == o.Compression
+// Layer packs one layer ahead of AsBuilt, for a caller whose layers pass by only once and in any order.
+// It does not read one that is known.
+func (o Options) Layer(ctx context.Context, diffID v1.Hash, content io.Reader) (cache.Blob, error) {
+	return o.layer(ctx, diffID, func() (io.ReadCloser, error) { return io.NopCloser(content), nil })
 }
 
-func (o Options) compress(ctx context.Context, layer v1.Layer) (cache.Blob, error) {
-	content, err := layer.Uncompressed()
+func (o Options) layer(ctx context.Context, diffID v1.Hash, open func() (io.ReadCloser, error)) (cache.Blob, error) {
+	if blob := o.Known[diffID]; o.accepts(blob) {
+		return o.settle(blob), nil
+	}
+	content, err := open()
 	if err != nil {
 		return cache.Blob{}, err
 	}
 	defer content.Close()
-	w, err := o.newBlob(ctx)
+	blob, err := o.compress(ctx, content)
 	if err != nil {
 		return cache.Blob{}, err
 	}
-	_, err = io.CopyBuffer(w, struct{ io.Reader }{content}, make([]byte, copySize))
-	return w.finish(err)
+	if o.Known != nil {
+		o.Known[diffID] = blob
+	}
+	return o.settle(blob), nil
+}
+
+// Offer adds a blob to Known, unless that has one already which will do.
+func (o Options) Offer(diffID v1.Hash, blob cache.Blob) {
+	if !o.accepts(o.Known[diffID]) {
+		o.Known[diffID] = blob
+	}
+}
+
+// accepts lets gzip into a zstd image, which every engine that reads the one reads too, but not the reverse.
+func (o Options) accepts(blob cache.Blob) bool {
+	return blob.Compression() == cache.Gzip || blob.Compression() == cache.Zstd && o.Compression != cache.Gzip
 }
 
 // settle gives a layer the media type of this kind of manifest, and announces it.

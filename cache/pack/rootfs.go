@@ -2,20 +2,14 @@ package pack
 
 import (
 	"archive/tar"
-	"bufio"
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
 // A layer deletes a file of those below it with an empty file of this prefix, and all of a folder with the marker.
@@ -72,39 +66,15 @@ func (r rootFS) folder(name string) *inode {
 }
 
 // apply lays a layer over the file system. Its deletions act on the layers below only, so they come first.
-func (r rootFS) apply(ctx context.Context, n int, layer v1.Layer) error {
-	type added struct {
-		name string
-		*inode
+func (r rootFS) apply(layer scanned) error {
+	for _, whiteout := range layer.whiteouts {
+		if parent, base := r.find(path.Dir(whiteout)), path.Base(whiteout); parent != nil && base == opaqueMarker {
+			clear(parent.children)
+		} else if parent != nil {
+			delete(parent.children, strings.TrimPrefix(base, whiteoutPrefix))
+		}
 	}
-	var additions []added
-	buffer := make([]byte, copySize)
-	err := eachEntry(ctx, layer, func(entry int, header *tar.Header, content io.Reader) error {
-		name := cleanName(header.Name)
-		if hidden, ok := strings.CutPrefix(path.Base(name), whiteoutPrefix); ok {
-			if parent := r.find(path.Dir(name)); parent != nil && path.Base(name) == opaqueMarker {
-				clear(parent.children)
-			} else if parent != nil {
-				delete(parent.children, hidden)
-			}
-			return nil
-		}
-		file := &inode{header: essentials(header), at: position{n, entry}}
-		hash := sha256.New()
-		if strings.HasSuffix(name, ".pyc") {
-			file.compiledAt = readCompiledAt(io.TeeReader(content, hash))
-		}
-		_, err := io.CopyBuffer(hash, struct{ io.Reader }{content}, buffer)
-		hash.Sum(file.digest[:0])
-		if name != "." && header.Typeflag != tar.TypeXGlobalHeader {
-			additions = append(additions, added{name, file})
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for _, file := range additions {
+	for _, file := range layer.additions {
 		switch file.header.Typeflag {
 		case tar.TypeDir:
 			r.folder(file.name).header = file.header
@@ -118,23 +88,6 @@ func (r rootFS) apply(ctx context.Context, n int, layer v1.Layer) error {
 		r.folder(path.Dir(file.name)).children[path.Base(file.name)] = file.inode
 	}
 	return nil
-}
-
-// essentials keeps what an engine takes from a header.
-func essentials(h *tar.Header) tar.Header {
-	kept := tar.Header{
-		Typeflag: h.Typeflag, Linkname: h.Linkname, Size: h.Size, Mode: h.Mode & 0o7777, Uid: h.Uid, Gid: h.Gid,
-		ModTime: h.ModTime.Truncate(time.Second), Devmajor: h.Devmajor, Devminor: h.Devminor,
-	}
-	for key, value := range h.PAXRecords {
-		if strings.HasPrefix(key, xattrPrefix) {
-			if kept.PAXRecords == nil {
-				kept.PAXRecords = map[string]string{}
-			}
-			kept.PAXRecords[key] = value
-		}
-	}
-	return kept
 }
 
 // all yields every path in sorted order, each folder before its files.
@@ -159,49 +112,4 @@ func (r rootFS) names() map[*inode][]string {
 		names[file] = append(names[file], name)
 	}
 	return names
-}
-
-func eachEntry(ctx context.Context, layer v1.Layer, visit func(entry int, header *tar.Header, content io.Reader) error) error {
-	stream, err := layer.Uncompressed()
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	archive := tar.NewReader(bufio.NewReaderSize(stream, 64<<10))
-	for entry := 0; ctx.Err() == nil; entry++ {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			_, err := io.Copy(io.Discard, stream) // A reader that checks a digest does so at the very end.
-			return err
-		} else if err != nil {
-			return err
-		}
-		if err := visit(entry, header, archive); err != nil {
-			return err
-		}
-	}
-	return context.Cause(ctx)
-}
-
-// eachContent reads the layers again, and visits the wanted files in the order in which they lie there.
-func eachContent(ctx context.Context, layers []v1.Layer, wanted []*inode, visit func(*inode, io.Reader) error) error {
-	byPosition, needed := map[position]*inode{}, map[int]bool{}
-	for _, file := range wanted {
-		byPosition[file.at], needed[file.at.layer] = file, true
-	}
-	for n, layer := range layers {
-		if !needed[n] {
-			continue
-		}
-		err := eachEntry(ctx, layer, func(entry int, _ *tar.Header, content io.Reader) error {
-			if file := byPosition[position{n, entry}]; file != nil {
-				return visit(file, content)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

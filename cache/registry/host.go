@@ -143,3 +143,22 @@ func (h *host) credentialProblem() error {
 	defer h.mu.Unlock()
 	return h.problem
 }
+
+// Route is how the user's own registry is reached, for a program that is to push there in our place.
+type Route struct {
+	Loopback          bool
+	Insecure          bool // as the options say
+	DockerCredentials bool // the docker command has those that we use, or we use none
+}
+
+// Route describes the way to the user's own registry.
+func (c *Client) Route(ctx context.Context) Route {
+	_, h, err := c.repository(c.options.Host + "/any")
+	if err != nil {
+		return Route{}
+	}
+	credentials, _ := h.AuthorizationContext(ctx) // It goes without, rather than fail.
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return Route{Loopback: isLoopback(c.options.Host), Insecure: c.options.Insecure, DockerCredentials: *credentials == h.fromDocker}
+}

@@ -88,13 +88,19 @@ func (c *Client) write(ctx context.Context, repo, doing string, operation func()
 	return err
 }
 
+// mountSource returns the path of a repository that has the blob, and whether that is in the same registry as repo.
+func mountSource(repo string, blob cache.Blob) (string, bool) {
+	to, _ := name.NewRepository(repo)
+	from, err := name.NewRepository(blob.Repo)
+	return from.RepositoryStr(), err == nil && from.RegistryStr() == to.RegistryStr()
+}
+
 func (c *Client) startUpload(ctx context.Context, repo string, blob cache.Blob) (answer, error) {
 	r := request{method: http.MethodPost, repo: repo, path: "blobs/uploads/", access: push, want: []int{http.StatusAccepted}}
-	to, _ := name.NewRepository(repo)
-	if from, err := name.NewRepository(blob.Repo); err == nil && from.RegistryStr() == to.RegistryStr() {
+	if from, mountable := mountSource(repo, blob); mountable {
 		mount := r
 		mount.from, mount.want = blob.Repo, []int{http.StatusAccepted, http.StatusCreated}
-		mount.path += "?" + url.Values{"mount": {blob.Digest.String()}, "from": {from.RepositoryStr()}}.Encode()
+		mount.path += "?" + url.Values{"mount": {blob.Digest.String()}, "from": {from}}.Encode()
 		if started, err := c.exchange(ctx, mount); status(err) == 0 {
 			return started, err
 		}
@@ -126,6 +132,31 @@ func (c *Client) upload(ctx context.Context, repo string, location *url.URL, blo
 	return err
 }
 
+// startOnly starts an upload and drops it, unless the blob is mounted.
+func (c *Client) startOnly(ctx context.Context, repo string, blob cache.Blob) error {
+	started, err := c.startUpload(ctx, repo, blob)
+	if started.status == http.StatusAccepted && started.location != nil {
+		// Not every registry can cancel an upload; all of them expire it.
+		_, _ = c.exchange(ctx, request{method: http.MethodDelete, repo: repo, path: started.location.String(), access: push})
+	}
+	return err
+}
+
+// Mount asks the registry to share with repo those of the blobs that it has elsewhere. It moves no bytes,
+// and leaves to a later upload whatever is refused.
+func (c *Client) Mount(ctx context.Context, repo string, blobs []cache.Blob) {
+	var mounts errgroup.Group
+	mounts.SetLimit(Uploads)
+	for _, blob := range blobs {
+		if _, mountable := mountSource(repo, blob); mountable {
+			mounts.Go(func() error { return c.startOnly(ctx, repo, blob) })
+		}
+	}
+	if err := mounts.Wait(); err != nil {
+		c.options.Log.Debugf("mounting blobs in %s: %v", repo, err)
+	}
+}
+
 // CheckPush finds out whether a push would be allowed, by starting an upload and dropping it.
 // It creates a missing ECR repository if the options allow that.
 func (c *Client) CheckPush(ctx context.Context, repo string) error {
@@ -134,14 +165,7 @@ func (c *Client) CheckPush(ctx context.Context, repo string) error {
 		return err
 	}
 	doing := "checking the right to push to " + repo
-	try := func() error {
-		started, err := c.startUpload(ctx, repo, cache.Blob{})
-		if err == nil && started.location != nil {
-			// Not every registry can cancel an upload; all of them expire it.
-			_, _ = c.exchange(ctx, request{method: http.MethodDelete, repo: repo, path: started.location.String(), access: push})
-		}
-		return err
-	}
+	try := func() error { return c.startOnly(ctx, repo, cache.Blob{}) }
 	switch err = c.retry(ctx, repo, doing, try); {
 	case !errors.Is(err, cache.ErrNotFound):
 		return err

@@ -25,7 +25,7 @@ func actionCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "action",
 		Hidden: true,
-		Flags:  withProject(leaseTimeoutFlag(), retryDelayFlag()),
+		Flags:  withProject(leaseTimeoutFlag(), noBuilderPushFlag(), retryDelayFlag()),
 		Action: runAction,
 	}
 }
@@ -67,7 +67,7 @@ func runAction(c *cli.Context) error {
 	request := resolve.Request{
 		NoPush: !in.yes("push"), Force: in.on("always-rebuild"), KeepPublished: !in.yes("force-push"), TreeTag: in.yes("tree-tag"), Pin: in.yes("pin"),
 		BuildTimeout: in.minutes("docker-build-timeout-minutes"), Wait: in.minutes("wait-minutes"),
-		LeaseTimeout: c.Duration("lease-timeout"), RetryDelay: max(1, c.Duration("retry-delay")),
+		LeaseTimeout: c.Duration("lease-timeout"), RetryDelay: max(1, c.Duration("retry-delay")), NoBuilderPush: c.Bool("no-builder-push"),
 	}
 	custom, pull := in.text("use-custom-docker-registry") == "" || in.yes("use-custom-docker-registry"), in.yes("pull")
 	if name == "" {

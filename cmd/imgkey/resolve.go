@@ -22,6 +22,7 @@ func resolveCommand() *cli.Command {
 		Flags: withBuilder(
 			toggle("", "no-build", "exit 3 on a miss"),
 			toggle("", "no-push", "keep what is built on this machine"),
+			noBuilderPushFlag(),
 			toggle("", "force", "build again with no layer cache and fresh bases, the children too, and replace what is published"),
 			toggle("", "pin", "print REF@DIGEST, once the image's recorded key is checked"),
 			toggle("", "tree-tag", "also set the tag of the tree-hash step, for jobs that still look for it"),
@@ -36,7 +37,7 @@ func resolveCommand() *cli.Command {
 		Action: opened(func(ctx context.Context, in invocation) error {
 			results, err := in.resolver.Resolve(ctx, resolve.Request{
 				Images: in.Args().Slice(), NoBuild: in.Bool("no-build"), NoPush: in.Bool("no-push"), Force: in.Bool("force"),
-				Pin: in.Bool("pin"), TreeTag: in.Bool("tree-tag"), Jobs: in.Int("jobs"),
+				NoBuilderPush: in.Bool("no-builder-push"), Pin: in.Bool("pin"), TreeTag: in.Bool("tree-tag"), Jobs: in.Int("jobs"),
 				Wait: in.Duration("wait"), LeaseTimeout: in.Duration("lease-timeout"),
 				BuildTimeout: in.Duration("build-timeout"), BuildAttempts: in.Int("build-attempts"), RetryDelay: max(1, in.Duration("retry-delay")),
 			})
@@ -46,6 +47,10 @@ func resolveCommand() *cli.Command {
 			return errors.Join(err, printRefs(in.Context, results), reportToActions(results))
 		}),
 	}
+}
+
+func noBuilderPushFlag() cli.Flag {
+	return toggle(registryGroup, "no-builder-push", "upload from this machine, for a builder that cannot reach the registry", "IMGKEY_NO_BUILDER_PUSH")
 }
 
 func leaseTimeoutFlag() cli.Flag {

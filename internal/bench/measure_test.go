@@ -39,9 +39,13 @@ func medians(rounds int, contenders ...func()) []time.Duration {
 	}
 	middle := make([]time.Duration, len(contenders))
 	for i := range times {
-		middle[i] = slices.Sorted(slices.Values(times[i]))[rounds/2]
+		middle[i] = median(times[i])
 	}
 	return middle
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 // measured runs imgkey, and returns its time and its peak memory in MB. It runs under time(1), because a child

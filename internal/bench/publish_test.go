@@ -5,6 +5,7 @@ package bench_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/imgkey/imgkey/internal/testbed"
 )
@@ -22,28 +23,78 @@ func (p *project) buildInEngine() (m *testbed.Machine, engine *testbed.Engine, r
 	return m, engine, ref
 }
 
+// onFreshBuild times a publish from a BuildKit daemon that has built the image and never exported it,
+// since BuildKit keeps the work of one export for the next.
+func (p *project) onFreshBuild(publish func() time.Duration) time.Duration {
+	p.Docker("buildx", "prune", "--all", "--force")
+	p.buildx("--output=type=cacheonly")
+	return publish()
+}
+
+func (p *project) buildKitsOwnPush(part string) time.Duration {
+	return p.onFreshBuild(func() time.Duration {
+		return timed(func() { p.buildx(zstdPush + p.registry.Host + "/" + part + "/ci:1") })
+	})
+}
+
 func BenchmarkPublishFromTheEngine(b *testing.B) {
 	p := newProject(b)
 	m, engine, gzipped := p.buildInEngine()
 	peer := timed(func() { m.Docker("push", gzipped) })
-	ours, megabytes, result := measured(m, "resolve", p.at("plain"))
-	compare("publish from the engine / docker push", ours, peer, peak(megabytes),
+	inPlace, megabytes, result := measured(m, "resolve", p.at("plain"))
+	compare("publish from the engine / docker push", inPlace, peer, peak(megabytes),
 		fmt.Sprintf("%.0f MB / %.0f MB", p.megabytes(result.Stdout), p.megabytes(gzipped)))
-	ours, megabytes, _ = measuredUnder(engine.Hidden(), m, "resolve", p.at("saved"))
+	ours, megabytes, _ := measuredUnder(engine.Hidden(), m, "resolve", p.at("saved"))
 	compare("the same through the engine's API, as for a user who is not root", ours, peer, peak(megabytes))
+	compare("its floor: docker save to nowhere / docker push", timed(func() { m.Sh("docker save " + gzipped + " >/dev/null") }), peer)
+
 	p.configure("delta")
 	ours, megabytes, _ = measured(m, "resolve", p.at("delta"))
 	compare("publish with layers: delta, packed afresh / docker push", ours, peer, peak(megabytes))
+	ours, megabytes, _ = measuredUnder(engine.Hidden(), m, "resolve", p.at("saved-delta"))
+	compare("the same through the engine's API", ours, peer, peak(megabytes))
+
+	engine.Stop()
+	p.StartBuildKit()
+	compare("publish from the engine / BuildKit's own zstd push", inPlace, p.buildKitsOwnPush("buildkit"))
 }
 
-// Each contender gets a build of its own, since BuildKit keeps the work of an export for the next one.
 func BenchmarkPublishFromBuildKit(b *testing.B) {
 	p := newProject(b)
 	p.StartBuildKit()
-	p.buildx("--output=type=cacheonly")
-	peer := timed(func() { p.buildx(zstdPush + p.registry.Host + "/buildkit/ci:1") })
-	p.Docker("buildx", "prune", "--all", "--force")
-	p.buildx("--output=type=cacheonly")
-	ours, megabytes, _ := measured(p.Machine, "resolve", p.at("plain"))
-	compare("publish from buildkitd / BuildKit's own zstd push", ours, peer, peak(megabytes))
+	var megabytes int
+	publish := func(part string, flags ...string) time.Duration {
+		return p.onFreshBuild(func() (took time.Duration) {
+			// With the cache of an earlier round, it would mount that round's image.
+			took, megabytes, _ = measured(p.Machine, append([]string{"resolve", p.at(part), "--cache-dir", b.TempDir()}, flags...)...)
+			return took
+		})
+	}
+	var ours, peers []time.Duration
+	for _, round := range []string{"1", "2", "3"} {
+		peers, ours = append(peers, p.buildKitsOwnPush("buildkit"+round)), append(ours, publish("plain"+round))
+	}
+	compare("publish from buildkitd / BuildKit's own zstd push", median(ours), median(peers), peak(megabytes), fmt.Sprint(ours, " / ", peers))
+	compare("the same with --no-builder-push", publish("exported", "--no-builder-push"), median(peers), peak(megabytes))
+	p.configure("delta")
+	compare("the same with layers: delta, packed afresh", publish("delta"), median(peers), peak(megabytes))
+}
+
+// With containerd's store it is the end of the build that compresses, so that is timed too.
+func BenchmarkPublishFromContainerdsStore(b *testing.B) {
+	p := newProject(b)
+	onFreshEngine := func(publish func()) time.Duration {
+		engine := testbed.StartEngine(b, testbed.Docker26Containerd)
+		defer engine.Stop()
+		p.With(engine)
+		p.buildx("--output=type=cacheonly")
+		return timed(publish)
+	}
+	peer := onFreshEngine(func() {
+		p.buildx("--tag", p.registry.Host+"/docker/ci:1")
+		p.Docker("push", p.registry.Host+"/docker/ci:1")
+	})
+	var megabytes int
+	ours := onFreshEngine(func() { _, megabytes, _ = measured(p.Machine, "resolve", p.at("plain")) })
+	compare("export and publish with containerd's store / docker build, push", ours, peer, peak(megabytes))
 }

@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -73,8 +74,7 @@ func (p *project) change(peerRunner *testbed.Machine, previous string) {
 			timed(func() { runner.Docker("pull", previous) }), peerPull,
 			fmt.Sprintf("%.1f MB of %.0f MB = %.1f%%, published in %.0fs", added, whole, 100*added/whole, publishing.Seconds()), peak(megabytes))
 	}
-	imports := runner.Run("docker", "run", "--rm", "--network=none", previous, "python", "-v", "-c", "import pandas, tqdm").OK().Stderr
-	fmt.Printf("  importing pandas from the last delta: %d .pyc files valid, %d stale\n", strings.Count(imports, ".pyc matches"), strings.Count(imports, "bytecode is stale"))
+	countBytecode(runner, previous, "the last delta")
 	engine.Stop()
 
 	cold := func(ref string) time.Duration {
@@ -93,5 +93,12 @@ func (p *project) asBuilt(runner *testbed.Machine) time.Duration {
 	p.StartBuildKit()
 	p.buildx(zstdPush + ref)
 	defer runner.Docker("image", "prune", "--all", "--force")
+	defer countBytecode(runner, ref, "the image as built")
 	return timed(func() { runner.Docker("pull", ref) })
+}
+
+func countBytecode(runner *testbed.Machine, ref, what string) {
+	imports := runner.Run("docker", "run", "--rm", "--network=none", ref, "python", "-v", "-c", "import pandas").OK().Stderr
+	fmt.Printf("  importing pandas from %s: %d .pyc files valid, stale: %q\n", what, strings.Count(imports, ".pyc matches"),
+		regexp.MustCompile(`bytecode is stale.*`).FindAllString(imports, -1))
 }

@@ -36,7 +36,11 @@ func (l *Log) Progress(title string) *Progress {
 	go func() {
 		defer close(p.ended)
 		if !l.terminal || l.level == Quiet {
-			p.every(lineInterval, func() { l.Infof("%s: %s", title, figures()) })
+			p.every(lineInterval, func() {
+				if p.total.Load() > 0 {
+					l.Infof("%s: %s", title, figures())
+				}
+			})
 			return
 		}
 		bars := mpb.New(mpb.WithOutput(l.out), mpb.WithWidth(40))

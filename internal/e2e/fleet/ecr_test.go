@@ -95,4 +95,19 @@ func TestECR(t *testing.T) {
 	stale := runner("AKIDGOOD")
 	login(t, stale, f.Host, "AWS", "yesterday's")
 	stale.Imgkey("resolve", "--json").Is("hit")
+
+	// A builder has its credentials from docker, so it pushes only once docker has some that work.
+	stale.StartBuildKit()
+	builderPushes := func(payload string) bool {
+		stale.Write(testbed.Files{".ci/docker/Dockerfile": "FROM scratch\nCOPY --chown=1 payload /\n", ".ci/docker/payload": payload})
+		result := stale.Imgkey("resolve", "--json")
+		f.holds(result.Is("built"), payload)
+		lacks(t, result.Stderr, "cannot push")
+		return strings.Contains(result.Stderr, "pushing layers")
+	}
+	equal(t, "the builder pushes with an old token", builderPushes("b"), false)
+	api.mu.Lock()
+	login(t, stale, f.Host, "AWS", api.password)
+	api.mu.Unlock()
+	equal(t, "the builder pushes after docker login", builderPushes("c"), true)
 }

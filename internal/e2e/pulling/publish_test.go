@@ -3,11 +3,9 @@
 package pulling_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
@@ -53,30 +51,6 @@ func TestEveryClientAcceptsWhatIsPublished(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestAnImageIsTheSameReadInPlaceAndThroughTheAPI(t *testing.T) {
-	p := newProject(t, "", twoLayers+"RUN rm /bin/ls && ln /big /hard && mkdir -m 700 /d\n")
-	engine := testbed.StartEngine(t, testbed.Docker26)
-	m := p.In(p.Dir).With(engine)
-	m.Imgkey("resolve", "--no-push").OK()
-	saves := func() int {
-		nextSecond := fmt.Sprint("--until=", time.Now().Unix()+1)
-		return strings.Count(m.Docker("events", "--since=1h", nextSecond), " image save ")
-	}
-	inPlace := m.Output("imgkey", "resolve")
-	equal(t, "saves for root", saves(), 0)
-	hidden := engine.Hidden()
-	saved := m.Output(hidden[0], append(hidden[1:], "imgkey", "resolve", "--registry", p.proxy.Host+"/other")...)
-	equal(t, "saves for another user", saves(), 1)
-	equal(t, "the layers", fmt.Sprint(p.layers(saved)), fmt.Sprint(p.layers(inPlace)))
-}
-
-func TestAnEngineWithContainerdsStorePublishes(t *testing.T) {
-	p := newProject(t, "layers: delta", twoLayers)
-	ref := p.runner(testbed.Docker26Containerd).Imgkey("resolve", "--json").Is("built").Ref
-	p.Docker("pull", ref)
-	equal(t, "the file", shell(p.Machine, ref, "cat /pin"), "1")
 }
 
 func TestADeltaNeedsOnlyTheListOfTheLastImage(t *testing.T) {

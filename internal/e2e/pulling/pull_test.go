@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -110,10 +109,7 @@ func TestPull(t *testing.T) {
 	})
 	t.Run("a full disk", func(t *testing.T) {
 		runner.Docker("image", "prune", "--all", "--force")
-		small := t.TempDir()
-		testbed.Check(t, syscall.Mount("tmpfs", small, "tmpfs", 0, "size=4m"))
-		defer func() { testbed.Check(t, syscall.Unmount(small, 0)) }()
-		runner.Imgkey("pull", "--cache-dir", small).Exits(1, "the disk is full")
+		runner.Imgkey("pull", "--cache-dir", smallDisk(t)).Exits(1, "the disk is full")
 	})
 }
 

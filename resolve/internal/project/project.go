@@ -106,12 +106,18 @@ func (p *Project) load() (err error) {
 	if p.Registry = strings.TrimSuffix(registry.Value, "/"); p.Registry == "" {
 		return nil
 	}
-	host, _, _ := strings.Cut(p.Registry, "/")
+	host := p.RegistryHost()
 	if _, err := name.NewRepository(p.Registry + "/image"); err != nil || strings.Contains(p.Registry, "//") ||
 		!strings.ContainsAny(host, ".:") {
 		return registry.Errorf("the registry %q is not HOST[:PORT][/PATH] in lower case, such as ghcr.io/acme/ci", fault.Redact(p.Registry))
 	}
 	return nil
+}
+
+// RegistryHost returns the registry without its path.
+func (p *Project) RegistryHost() string {
+	host, _, _ := strings.Cut(p.Registry, "/")
+	return host
 }
 
 // WithLock returns the same project with other pins.
