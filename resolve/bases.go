@@ -112,7 +112,7 @@ func (x *run) parentContext(ctx context.Context, parent *project.Image, builder 
 	if builder.InEngine && x.home(ctx, parent) == index.Engine {
 		return "docker-image://" + parent.Ref.String(), true, nil
 	}
-	m := x.findCopy(ctx, parent)
+	m := x.findCopy(ctx, parent, x.site.Store.Check)
 	if m == nil {
 		return "", false, cmp.Or(context.Cause(ctx), fmt.Errorf("its parent %s was removed meanwhile: run again", parent.ID()))
 	}

@@ -84,19 +84,22 @@ func (r *Resolver) confirm(ctx context.Context, entry index.Entry) (digest strin
 	return cmp.Or(entry.Digest, entry.ImageID), err == nil && docker.ID(ctx, entry.Ref) == entry.ImageID
 }
 
+// readStore is the local store's Get, or its Check, which also reads every blob.
+type readStore func(context.Context, cache.Ref) (*cache.Image, error)
+
 // findCopy looks for the key's image under any other name or in any other place, so that it need not be built.
 // For a forced image only what this run has built will do.
-func (x *run) findCopy(ctx context.Context, image *project.Image) *made {
+func (x *run) findCopy(ctx context.Context, image *project.Image, read readStore) *made {
 	entries := x.entries(image)
-	for twin := range x.nodes {
-		if twin.Key == image.Key && twin != image {
+	for _, twin := range x.byKey[image.Key] {
+		if twin != image {
 			entries = append(entries, index.Entry{Place: index.Registry, Ref: twin.Ref.String()})
 		}
 	}
 	if x.mayPush() { // What the registry has already is mounted, not packed again.
 		slices.SortStableFunc(entries, func(a, b index.Entry) int { return rank(a) - rank(b) })
 	}
-	return x.firstCopy(ctx, image, slices.DeleteFunc(entries, func(entry index.Entry) bool {
+	return x.firstCopy(ctx, image, read, slices.DeleteFunc(entries, func(entry index.Entry) bool {
 		return x.forced[image] && entry.Meta.Published.Before(x.started)
 	}))
 }
@@ -108,7 +111,7 @@ func rank(entry index.Entry) int {
 	return 1
 }
 
-func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, entries []index.Entry) *made {
+func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, read readStore, entries []index.Entry) *made {
 	for _, entry := range entries {
 		ref, found := cache.ParseRef(entry.Ref), newMade(Hit, entry.Meta)
 		var err error
@@ -119,7 +122,7 @@ func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, entries 
 				return found
 			}
 		case index.Store:
-			if found.packed, err = r.site.Store.Check(ctx, ref); err != nil && ctx.Err() == nil && !errors.Is(err, cache.ErrNotFound) {
+			if found.packed, err = read(ctx, ref); err != nil && ctx.Err() == nil && !errors.Is(err, cache.ErrNotFound) {
 				r.log.Warnf("the local store's %s is damaged, and is set aside: %v", ref, errors.Join(err, r.site.Store.Untag(ctx, ref)))
 			}
 		case index.Registry:
@@ -137,13 +140,12 @@ func (r *Resolver) firstCopy(ctx context.Context, image *project.Image, entries 
 
 // pin makes a result's reference name its digest, once the image has proved to be the key's.
 func (x *run) pin(ctx context.Context, image *project.Image, result *Result) error {
-	raw, err := x.site.Registry.Manifest(ctx, image.Ref.With(result.Digest))
+	meta, err := x.published(ctx, image.Ref.With(result.Digest))
 	if errors.Is(err, cache.ErrNotFound) {
 		return fault.Invalid("--pin needs a published image, and %s is only on this machine: leave out --no-push", image.Ref)
 	} else if err != nil {
 		return err
 	}
-	doc, err := cache.ParseDocument(raw)
 	result.Ref += "@" + result.Digest
-	return cmp.Or(err, cache.CheckKey(image.Ref, cache.ReadMeta(doc.Annotations).Key))
+	return cache.CheckKey(image.Ref, meta.Key)
 }

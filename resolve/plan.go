@@ -81,7 +81,8 @@ func (r *Resolver) statuses(ctx context.Context, images []*project.Image) ([]Res
 }
 
 func (r *Resolver) localCopy(ctx context.Context, image *project.Image) *made {
-	return r.firstCopy(ctx, image, slices.DeleteFunc(r.entries(image), func(entry index.Entry) bool { return entry.Place == index.Registry }))
+	local := slices.DeleteFunc(r.entries(image), func(entry index.Entry) bool { return entry.Place == index.Registry })
+	return r.firstCopy(ctx, image, r.site.Store.Check, local)
 }
 
 // PlanSince compares the named images, or all, with those of a revision, and asks no registry.

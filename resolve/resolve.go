@@ -59,7 +59,7 @@ func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error)
 	if result, found, err := x.lookUp(ctx, image); found || err != nil {
 		return result, err
 	}
-	copyExists := x.findCopy(ctx, image) != nil
+	copyExists := x.findCopy(ctx, image, x.site.Store.Get) != nil
 	if !copyExists {
 		x.explainMiss(ctx, image)
 	}
@@ -90,11 +90,11 @@ func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error)
 	if result, found, err := x.lookUp(ctx, image); found || err != nil {
 		return result, err // Another process of this machine got there first.
 	}
-	if made := x.findCopy(ctx, image); made != nil {
+	if made := x.findCopy(ctx, image, x.site.Store.Check); made != nil {
 		return x.deliver(ctx, image, made)
 	} else if copyExists {
 		release()
-		return x.resolve(ctx, image) // The copy was pruned meanwhile.
+		return x.resolve(ctx, image) // The copy is damaged, or was pruned meanwhile.
 	}
 
 	if publishes {

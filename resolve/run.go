@@ -11,6 +11,7 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/scratch"
 	"github.com/imgkey/imgkey/resolve/internal/project"
@@ -25,6 +26,7 @@ type run struct {
 	extra    []*project.Image // children that Force rebuilds unasked
 	forced   map[*project.Image]bool
 	nodes    map[*project.Image]*node
+	byKey    map[hashing.Key][]*project.Image
 	builds   chan struct{} // a place for each build that may run
 	lookUps  chan struct{}
 	buildKit func() (*build.BuildKit, error)
@@ -42,7 +44,7 @@ func (r *Resolver) newRun(ctx context.Context, request Request) (*run, error) {
 	}
 	x := &run{
 		Resolver: r, Request: request, started: time.Now(),
-		forced: map[*project.Image]bool{}, nodes: map[*project.Image]*node{},
+		forced: map[*project.Image]bool{}, nodes: map[*project.Image]*node{}, byKey: map[hashing.Key][]*project.Image{},
 		builds: make(chan struct{}, max(1, request.Jobs)), lookUps: make(chan struct{}, registry.Parallelism),
 		buildKit: sync.OnceValues(func() (*build.BuildKit, error) { return build.FindBuildKit(ctx, r.project.Root) }),
 	}
@@ -60,7 +62,7 @@ func (r *Resolver) newRun(ctx context.Context, request Request) (*run, error) {
 		if n.aliases, err = r.project.Aliases(ctx, image); err != nil {
 			return nil, err
 		}
-		x.nodes[image] = n
+		x.nodes[image], x.byKey[image.Key] = n, append(x.byKey[image.Key], image)
 	}
 	return x, nil
 }
