@@ -162,7 +162,7 @@ func (r *Resolver) withLayers(ctx context.Context, image *project.Image, manifes
 	err = use(layers.Image)
 	layers.Stop()
 	if fetched, took := progress.End(), time.Since(started); err == nil {
-		r.log.Infof("%s: fetched %s of its %s in %s (%s)", image.ID(), ui.Size(fetched), ui.Size(size(manifest)), took.Round(100*time.Millisecond), ui.Rate(fetched, took))
+		r.log.Infof("%s: fetched %s of its %s at %s, ready in %s", image.ID(), ui.Size(fetched), ui.Size(size(manifest)), progress.Rate(), took.Round(100*time.Millisecond))
 		dir.Remove()
 	}
 	return err

@@ -15,23 +15,19 @@ const lineInterval = 10 * time.Second
 // Size prints a number of bytes for people.
 func Size(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
 
-// Rate prints the speed of a transfer.
-func Rate(bytes int64, took time.Duration) string {
-	return Size(int64(float64(bytes)/max(took.Seconds(), 0.001))) + "/s"
-}
-
 // Progress shows a transfer: a bar on a terminal, a line now and then elsewhere.
 type Progress struct {
 	done, total atomic.Int64
+	started     time.Time
+	moving      atomic.Int64 // the time from the start to the latest byte
 	stop, ended chan struct{}
 }
 
 // Progress starts to show a transfer whose size is not yet known.
 func (l *Log) Progress(title string) *Progress {
-	p := &Progress{stop: make(chan struct{}), ended: make(chan struct{})}
-	start := time.Now()
+	p := &Progress{started: time.Now(), stop: make(chan struct{}), ended: make(chan struct{})}
 	figures := func() string {
-		return Size(p.done.Load()) + " of " + Size(p.total.Load()) + ", " + Rate(p.done.Load(), time.Since(start))
+		return Size(p.done.Load()) + " of " + Size(p.total.Load()) + ", " + p.Rate()
 	}
 	go func() {
 		defer close(p.ended)
@@ -73,7 +69,19 @@ func (p *Progress) every(interval time.Duration, show func()) {
 func (p *Progress) Expect(bytes int64) { p.total.Add(bytes) }
 
 // Advance adds to the bytes that it has moved.
-func (p *Progress) Advance(bytes int64) { p.done.Add(bytes) }
+func (p *Progress) Advance(bytes int64) {
+	p.done.Add(bytes)
+	p.moving.Store(int64(time.Since(p.started)))
+}
+
+// Rate prints the speed of the transfer. What comes after its last byte, such as unpacking, does not count.
+func (p *Progress) Rate() string {
+	took := time.Since(p.started)
+	if p.done.Load() == p.total.Load() {
+		took = time.Duration(p.moving.Load())
+	}
+	return Size(int64(float64(p.done.Load())/max(took.Seconds(), 0.001))) + "/s"
+}
 
 // End takes the display down and returns the bytes moved.
 func (p *Progress) End() int64 {
