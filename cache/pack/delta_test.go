@@ -61,6 +61,10 @@ func pycOf(source testbed.TarEntry) testbed.TarEntry {
 func TestADeltaHoldsOnlyWhatDiffers(t *testing.T) {
 	file, dir := testbed.File, testbed.Folder
 	hardLink := testbed.TarEntry{Header: tar.Header{Typeflag: tar.TypeLink, Name: "b", Linkname: "a"}}
+	symlink := func(name, target string) testbed.TarEntry {
+		return testbed.TarEntry{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}}
+	}
+	links := []testbed.TarEntry{symlink("m.py", "/usr/lib/real.py"), symlink("usr/lib", "../lib")}
 	for name, c := range map[string]struct {
 		before, after []testbed.TarEntry
 		want          []string
@@ -78,6 +82,14 @@ func TestADeltaHoldsOnlyWhatDiffers(t *testing.T) {
 			[]testbed.TarEntry{later(file("m.py", "1")), pycOf(file("m.py", ""))},
 			[]testbed.TarEntry{later(later(file("m.py", "1"))), pycOf(file("m.py", ""))},
 			nil,
+		},
+		"a source behind links keeps the mtime that its .pyc records": {
+			append(links, file("lib/real.py", "1"), pycOf(file("m.py", ""))),
+			append(links, later(file("lib/real.py", "1")), pycOf(later(file("m.py", "")))),
+			[]string{"lib/", "lib/real.py", "__pycache__/", "__pycache__/m.cpython-311.pyc"},
+		},
+		"a link to itself asks for nothing": {
+			nil, []testbed.TarEntry{symlink("m.py", "m.py"), pycOf(file("m.py", ""))}, []string{"__pycache__/", "m.py", "__pycache__/m.cpython-311.pyc"},
 		},
 		"a source keeps the mtime that its .pyc records": {
 			[]testbed.TarEntry{file("m.py", "1"), file("plain.py", "1"), dir("__pycache__"), pycOf(file("m.py", ""))},

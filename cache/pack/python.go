@@ -34,7 +34,7 @@ func (r rootFS) compiledTimes() compiledTimes {
 	for name, file := range r.all() {
 		if dir, base := path.Split(name); file.compiledAt != 0 {
 			module, _, _ := strings.Cut(base, ".")
-			source := strings.TrimSuffix(dir, "__pycache__/") + module + ".py"
+			source := r.follow(strings.TrimSuffix(dir, "__pycache__/") + module + ".py")
 			times[source] = append(times[source], file.compiledAt)
 		}
 	}

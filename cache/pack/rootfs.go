@@ -53,6 +53,27 @@ func (r rootFS) find(name string) *inode {
 	return nil
 }
 
+// maxLinks is where Linux takes a path for a loop.
+const maxLinks = 40
+
+// follow returns the path that name leads to, through any symbolic links.
+func (r rootFS) follow(name string) string {
+	at, rest := ".", strings.Split(name, "/")
+	for links := 0; len(rest) > 0; {
+		next := cleanName(path.Join(at, rest[0]))
+		file := r.find(next)
+		if rest = rest[1:]; file == nil || file.header.Typeflag != tar.TypeSymlink || links == maxLinks {
+			at = next
+			continue
+		}
+		if links++; path.IsAbs(file.header.Linkname) {
+			at = "."
+		}
+		rest = append(strings.Split(file.header.Linkname, "/"), rest...)
+	}
+	return at
+}
+
 // folder returns the folder at name, putting one in the place of whatever else is there.
 func (r rootFS) folder(name string) *inode {
 	if name == "." {
