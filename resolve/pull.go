@@ -66,12 +66,17 @@ func (r *Resolver) pull(ctx context.Context, docker *engine.Engine, image *proje
 		}
 	}
 	had := docker.ID(ctx, entry.Ref)
-	if m.packed == nil {
+	if m.packed != nil {
+		entry.Digest = m.packed.Digest().String()
+	}
+	switch {
+	case m.packed == nil:
 		err = docker.Tag(ctx, m.engineImage, entry.Ref)
-	} else if entry.Digest = m.packed.Digest().String(); had == "" || had != known.ImageID || entry.Digest != known.Digest {
-		err = r.receive(ctx, docker, image, m)
-	} else {
+	// An index's digest does not tell which of its platforms the engine has.
+	case had != "" && had == known.ImageID && entry.Digest == known.Digest && m.packed.Children == nil:
 		r.log.Infof("%s: the engine has it already", image.ID())
+	default:
+		err = r.receive(ctx, docker, image, m)
 	}
 	if err == nil {
 		err = docker.Tag(ctx, entry.Ref, entry.Short)

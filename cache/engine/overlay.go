@@ -21,10 +21,13 @@ import (
 
 const copySize = 256 << 10
 
-// inPlace reads an image where an overlay2 engine keeps it, which only a user with the engine's own rights can.
+// inPlace reads an image where an overlay2 engine keeps it, which only root can.
 // The API would write all of it to disk before it gave a byte, base and all, and that takes longer than to publish.
 // The layout is the engine's private one, so the config and every layer are checked against their digests.
 func (e *Engine) inPlace(ctx context.Context, details Details) (*cache.Image, error) {
+	if os.Geteuid() != 0 {
+		return nil, os.ErrPermission // The owner of a rootless engine can open its folder, but not every file.
+	}
 	info, err := e.api.Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return nil, err
