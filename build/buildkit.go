@@ -25,6 +25,7 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	InEngine bool
 	// OnThisHost is true of a daemon behind a socket of this machine, whose loopback it then likely shares.
 	OnThisHost bool
+	oneDaemon  bool // any other may be several behind one address
 	buildx     bool
 }
 
@@ -39,10 +40,10 @@ func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
 		return &BuildKit{WorkDir: workDir, InEngine: true}, context.Cause(ctx)
 	}
 	says := func(line string) bool { return regexp.MustCompile(`(?m)^` + line + `\s*$`).Match(described) }
-	return &BuildKit{
-		WorkDir: workDir, buildx: true, InEngine: says(`Driver:\s+docker`),
-		OnThisHost: says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`),
-	}, nil
+	b := &BuildKit{WorkDir: workDir, buildx: true, InEngine: says(`Driver:\s+docker`)}
+	b.OnThisHost = says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`)
+	b.oneDaemon = b.OnThisHost || says(`Driver:\s+docker-container`)
+	return b, nil
 }
 
 // Build implements Builder.
@@ -61,7 +62,9 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 	err := b.run(ctx, r, io.MultiWriter(r.Log, &end))
 	if err != nil && ctx.Err() == nil && r.Push != nil && end.blamesPush(r.Push.Repo) {
 		fmt.Fprintln(r.Log, "the builder cannot push, so it exports the image to this machine: let it reach the registry, or pass --no-builder-push")
-		r.Push, r.NoCache, r.Pull = nil, false, false // What it has just built is the newest in its cache.
+		if r.Push = nil; b.oneDaemon {
+			r.NoCache, r.Pull = false, false // What it has just built is the newest in its cache.
+		}
 		err = b.run(ctx, r, r.Log)
 	}
 	if err != nil {

@@ -27,6 +27,14 @@ type base struct {
 	onlyInEngine bool
 }
 
+// sharedWith returns how many of its layers an image starts with.
+func (b base) sharedWith(diffIDs []v1.Hash) (n int) {
+	for n < min(len(b.diffIDs), len(diffIDs)) && b.diffIDs[n] == diffIDs[n] {
+		n++
+	}
+	return n
+}
+
 // baseRef spells out a reference as Docker does: alpine is docker.io/library/alpine:latest.
 func baseRef(written string) cache.Ref {
 	named, err := reference.ParseDockerRef(written)

@@ -9,12 +9,13 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 
-// dropLimit keeps a registry that is down from holding up an exit.
-const dropLimit = 10 * time.Second
+// tidyLimit keeps a registry that is down from holding up an exit.
+const tidyLimit = 10 * time.Second
 
 // builderPush returns where the builder may push by digest, which spares the layers the way through this machine.
 // It is nil for a delta, which is cut here, and where docker lacks our credentials, which the builder has from it.
@@ -40,20 +41,34 @@ func (x *run) takePushed(ctx context.Context, image *project.Image, m *made, dig
 	} else if err != nil {
 		return err
 	}
-	m.pushedByBuilder = true
-	m.cleanUps = append(m.cleanUps, func() { x.dropPushed(ctx, image.Ref, pushed) })
+	if m.pushedByBuilder == nil {
+		m.cleanUps = append(m.cleanUps, func() { x.dropPushed(ctx, image.Ref, m) })
+	}
+	m.pushedByBuilder = append(append(m.pushedByBuilder, pushed), pushed.Children...)
 	return m.add(ctx, pushed.Manifests()[0])
 }
 
-// dropPushed deletes the builder's manifest, which would keep the blobs from ever being freed. Credentials that
-// may push often may not delete, and then it is left for prune.
-func (x *run) dropPushed(ctx context.Context, ref cache.Ref, pushed *cache.Image) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropLimit)
+// dropPushed deletes the builder's manifests, which would keep the blobs from ever being freed. Credentials that
+// may push often may not delete, and then they are left for prune.
+func (x *run) dropPushed(ctx context.Context, ref cache.Ref, m *made) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
 	defer cancel()
-	for _, manifest := range append([]*cache.Image{pushed}, pushed.Children...) {
+	for _, manifest := range m.pushedByBuilder {
 		if err := x.site.Registry.Delete(ctx, ref.Repo, manifest.Digest()); err != nil {
 			x.log.Debugf("leaving the builder's manifest for prune: %v", err)
 			x.keepInSight(ctx, ref, manifest.Raw)
 		}
 	}
+}
+
+// keepPushed leaves the builder's only manifest where the next run will find it, after a publish that failed.
+func (x *run) keepPushed(ctx context.Context, image *project.Image, m *made) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
+	defer cancel()
+	pushed := m.pushedByBuilder[0]
+	m.pushedByBuilder = nil
+	x.site.Index.Record(index.Entry{
+		Place: index.Registry, Ref: image.Ref.At(pushed.Digest()).String(), Digest: pushed.Digest().String(), Used: time.Now(), Meta: pushed.Meta(),
+	})
+	x.keepInSight(ctx, image.Ref, pushed.Raw)
 }

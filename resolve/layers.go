@@ -12,7 +12,6 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/pack"
-	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 
@@ -67,9 +66,11 @@ func (x *run) packPlatform(ctx context.Context, image *project.Image, m *made, n
 	if err != nil {
 		return nil, nil, err
 	}
-	baseLayers := x.offerBase(ctx, image, n, built.diffIDs, options)
-	previous := x.previous(ctx, image, built.platform)
-	if previous != nil {
+	baseLayers := x.offerBase(ctx, image, n, built, options)
+	previous, err := x.previous(ctx, image, built.platform)
+	if err != nil && image.Delta && ctx.Err() == nil {
+		x.log.Warnf("%s: packing afresh, because the previous image cannot be read: %v", image.ID(), err)
+	} else if previous != nil {
 		for i, diffID := range previous.DiffIDs {
 			options.Offer(diffID, previous.Image.Layers[i])
 		}
@@ -96,45 +97,29 @@ func (x *run) packPlatform(ctx context.Context, image *project.Image, m *made, n
 }
 
 // offerBase offers the blobs of the layers that an image has from its base, and returns how many layers those are.
-func (x *run) offerBase(ctx context.Context, image *project.Image, n int, diffIDs []v1.Hash, options pack.Options) (baseLayers int) {
-	for _, from := range x.basesOf(ctx, image, n) {
-		shared := 0
-		for ; shared < min(len(from.diffIDs), len(diffIDs)) && from.diffIDs[shared] == diffIDs[shared]; shared++ {
-			if from.blobs != nil {
-				options.Offer(diffIDs[shared], x.marked(from.blobs[shared]))
-			}
+func (x *run) offerBase(ctx context.Context, image *project.Image, n int, built outline, options pack.Options) (baseLayers int) {
+	for _, from := range x.basesOf(ctx, image, n, built) {
+		shared := from.sharedWith(built.diffIDs)
+		for i, blob := range from.blobs[:min(shared, len(from.blobs))] {
+			options.Offer(built.diffIDs[i], x.marked(blob))
 		}
 		baseLayers = max(baseLayers, shared)
 	}
 	return baseLayers
 }
 
-func (x *run) packDelta(ctx context.Context, image *project.Image, built v1.Image, baseLayers int, previous *pack.Previous, options pack.Options) (pack.Packed, error) {
-	if previous != nil {
-		if previous.List = x.fileList(ctx, image, previous.Image); previous.List == nil || x.forced[image] {
-			previous = nil
-		}
-	}
-	packed, err := pack.Delta(ctx, built, baseLayers, previous, options)
-	switch {
-	case err != nil || previous == nil:
-	case packed.Afresh != "":
-		x.log.Infof("%s: packing afresh, because %s", image.ID(), packed.Afresh)
-	default:
-		added := &cache.Image{Layers: packed.Image.Layers[len(previous.DiffIDs):]}
-		x.log.Infof("%s: %s on top of the previous image", image.ID(), ui.Size(size(added)))
-	}
-	return packed, err
-}
-
-// basesOf returns what an image may be built on. A script does not say, but the engine can be asked.
-func (x *run) basesOf(ctx context.Context, image *project.Image, n int) (bases []base) {
+// basesOf returns what an image may be built on. The engine is asked too where the Dockerfile's base is not the one:
+// a script names none, and the engine builds on its own copy of a tag that has since moved.
+func (x *run) basesOf(ctx context.Context, image *project.Image, n int, built outline) (bases []base) {
 	if image.Script == nil {
-		return []base{x.inspectBase(ctx, image.Builds[n], image.Builds[n].Analysis.Root)}
+		named := x.inspectBase(ctx, image.Builds[n], image.Builds[n].Analysis.Root)
+		if bases = append(bases, named); named.sharedWith(built.diffIDs) == len(named.diffIDs) {
+			return bases
+		}
 	}
 	if docker, err := x.site.Engine(ctx); err == nil {
 		for _, ref := range docker.PulledAncestors(ctx, image.Ref.String()) {
-			bases = append(bases, x.findBase(ctx, ref, project.DefaultPlatform))
+			bases = append(bases, x.findBase(ctx, ref, built.platform.String()))
 		}
 	}
 	return bases
@@ -148,37 +133,4 @@ func (x *run) marked(layer cache.Blob) cache.Blob {
 		layer.Annotations = annotations
 	}
 	return layer
-}
-
-// previous returns the image that `last` names for the same platform, or nil if it cannot be built on.
-func (x *run) previous(ctx context.Context, image *project.Image, platform v1.Platform) *pack.Previous {
-	last, err := x.site.Registry.GetFor(ctx, image.Tag(cache.LastTag, ""), platform)
-	if err != nil || last.Meta().Key == "" {
-		return nil
-	}
-	config, err := last.ConfigFile(ctx)
-	if err != nil || config.OS != platform.OS || config.Architecture != platform.Architecture {
-		return nil
-	}
-	for _, layer := range last.Layers {
-		if has, _ := x.site.Registry.HasBlob(ctx, image.Ref.Repo, layer.Digest); !has {
-			return nil
-		}
-	}
-	return &pack.Previous{Image: last, DiffIDs: config.RootFS.DiffIDs}
-}
-
-func filesRef(image *project.Image, manifest *cache.Image) cache.Ref {
-	return image.Ref.With(cache.Tag{Kind: cache.FilesTag, ID: manifest.Digest().Hex}.String())
-}
-
-func (x *run) fileList(ctx context.Context, image *project.Image, of *cache.Image) (list *pack.List) {
-	stored, err := x.site.Registry.Get(ctx, filesRef(image, of))
-	if err == nil {
-		list, err = pack.ReadList(ctx, stored)
-	}
-	if err != nil {
-		x.log.Infof("%s: packing afresh, because the previous image's file list cannot be read: %v", image.ID(), err)
-	}
-	return list
 }

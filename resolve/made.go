@@ -26,7 +26,7 @@ type made struct {
 
 	compressed      map[v1.Hash]cache.Blob // those layers of unpacked that are compressed already, by their diff IDs
 	pushedByScript  bool                   // under the reference itself
-	pushedByBuilder bool                   // by digest
+	pushedByBuilder []*cache.Image         // by digest, to be dropped
 	cleanUps        []func()
 }
 

@@ -152,10 +152,9 @@ func (x *run) deliver(ctx context.Context, image *project.Image, made *made) (Re
 	if err == nil {
 		return resultOf(image, made.status, digest.String()), nil
 	}
-	if made.pushedByBuilder {
-		return Result{}, err // Its layers are in the registry, and in the builder's cache.
-	}
-	if made.status == Built && made.engineImage == "" {
+	if len(made.pushedByBuilder) == 1 && len(image.Builds) == 1 {
+		x.keepPushed(ctx, image, made)
+	} else if made.status == Built && made.engineImage == "" {
 		if _, keepErr := x.store(context.WithoutCancel(ctx), image, made); keepErr != nil {
 			return Result{}, errors.Join(err, keepErr)
 		}
@@ -163,5 +162,5 @@ func (x *run) deliver(ctx context.Context, image *project.Image, made *made) (Re
 	if inRegistry := made.packed != nil && made.packed.Manifests()[0].Config.Repo != ""; x.forced[image] || inRegistry {
 		return Result{}, err
 	}
-	return Result{}, fmt.Errorf("%w\nthe image is kept on this machine: the next run publishes it without building", err)
+	return Result{}, fmt.Errorf("%w\nthe image is kept: the next run on this machine publishes it without building", err)
 }

@@ -72,6 +72,9 @@ func (x *run) treeTag(ctx context.Context, image *project.Image) (cache.Ref, boo
 
 // tagHit gives an image that is published already the tags that it lacks. No blob moves.
 func (x *run) tagHit(ctx context.Context, image *project.Image, digest string) error {
+	if err := x.advanceLast(ctx, image, digest); err != nil {
+		x.log.Debugf("%s: the tag `last` is not moved: %v", image.ID(), err) // Most who hit may not push.
+	}
 	tree, wanted, err := x.treeTag(ctx, image)
 	if err != nil {
 		return err

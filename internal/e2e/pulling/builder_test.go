@@ -115,14 +115,13 @@ func TestABuilderOutsideTheEngine(t *testing.T) {
 	t.Run("does not repeat a build that fails", func(t *testing.T) {
 		equal(t, "builds", strings.Count(resolve("bad").Exits(1, "the build failed").Stderr, "load build definition"), 1)
 	})
-	t.Run("leaves no tag if the publish fails after its push", func(t *testing.T) {
+	t.Run("is not needed again if the publish fails after its push", func(t *testing.T) {
 		p.watch(func(r *http.Request) bool { return r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/key-") })
-		resolve("untagged").Exits(4)
+		resolve("untagged").Exits(4, "the next run")
 		seen := p.watch(nil)
-		p.Imgkey("resolve", "--no-build").Exits(3)
-		again := p.Imgkey("resolve").OK()
-		equal(t, "runs of the step", strings.Count(again.Stderr, "step-42"), 0)
-		equal(t, "who uploaded again", uploader(seen, again.Stdout), "nobody")
+		testbed.NewMachine(t).In(p.Dir).Imgkey("resolve", "--no-build").Exits(3)
+		equal(t, "who uploaded again", uploader(seen, p.Output("imgkey", "resolve", "--no-build")), "nobody")
+		equal(t, "the tags for prune", len(oldTags()), 1)
 	})
 	t.Run("pushes gzip for the tree-hash step's readers", func(t *testing.T) {
 		seen := p.watch(nil)
@@ -143,6 +142,10 @@ func TestABuilderPushesEachPlatformOfAnIndex(t *testing.T) {
 	equal(t, "the builder's manifests", len(seen.builderTop), 2)
 	for _, arch := range []string{"amd64", "arm64"} {
 		equal(t, "the file", p.Sh("crane export --platform linux/"+arch+" "+ref+" - | tar -xO arch"), arch)
+	}
+	for _, arch := range []string{"amd64", "arm64", "amd64"} {
+		p.Imgkey("pull", "--platform", "linux/"+arch).OK()
+		equal(t, "the engine's image", p.Docker("inspect", "--format", "{{.Architecture}}", ref), arch)
 	}
 	var index struct{ Annotations map[string]string }
 	testbed.Check(t, json.Unmarshal([]byte(p.Output("crane", "manifest", ref)), &index))

@@ -70,7 +70,7 @@ func TestLayersStreamOutOfTheEngine(t *testing.T) {
 
 	// What does not fit even compressed leaves no tag, and is published without a build once there is room.
 	m.Commit(testbed.Files{".ci/docker/Dockerfile": "FROM " + p.base + "\nRUN head -c 9000000 /dev/urandom >/noise\n"})
-	full := notRoot(m, engine, "resolve").Exits(1, "the disk is full", "the next run publishes it")
+	full := notRoot(m, engine, "resolve").Exits(1, "the disk is full", "the next run")
 	equal(t, "the answer", full.Stdout, "")
 	equal(t, "key tags", strings.Count(p.Output("crane", "ls", p.proxy.Host+"/team/ci"), "key-"), 1)
 	m.Sh(`mount -o remount,size=32m "$IMGKEY_CACHE_DIR"`)
@@ -91,4 +91,22 @@ func TestAnEngineWithContainerdsStorePublishes(t *testing.T) {
 		p.Docker("pull", ref)
 		equal(t, "the file", shell(p.Machine, ref, "cat /pin"), "1")
 	}
+}
+
+func TestTheOwnerOfARootlessEnginePublishesFilesThatAreNotTheirs(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "", "RUN echo private >/file && chmod 600 /file && chown 7 /file\n")
+	// This user owns the engine's folder, and has none of root's rights over other users' files.
+	ref := p.In(p.Dir).With(testbed.StartEngine(t, testbed.Docker26)).Output("unshare", "--user", "--map-user=1000", "--map-group=1000", "imgkey", "resolve")
+	equal(t, "the file", p.Sh("crane export "+ref+" - | tar -xO file"), "private")
+}
+
+func TestABaseIsMountedAfterItsTagHasMoved(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "layers: delta", twoLayers)
+	m := p.runner(testbed.Docker26)
+	m.Docker("pull", p.base)
+	base := p.layers(p.base)[0].Digest
+	p.Sh("tar -cf $HOME/other.tar imgkey.yaml && crane append -f $HOME/other.tar -t " + p.base + " && crane mutate --set-platform linux/amd64 " + p.base)
+	equal(t, "the lowest layer", p.layers(m.Output("imgkey", "resolve"))[0].Digest, base)
 }

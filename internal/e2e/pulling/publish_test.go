@@ -3,6 +3,7 @@
 package pulling_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -81,4 +82,33 @@ func TestADeltaNeedsOnlyTheListOfTheLastImage(t *testing.T) {
 	}
 	p.Commit(testbed.Files{".ci/docker/pin": "3"})
 	equal(t, "layers with no list to go by", len(p.layers(p.Imgkey("resolve").Exits(0, "packing afresh").Stdout)), len(first))
+}
+
+func TestLastFollowsTheMainLineWherePullRequestsPublish(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "layers: delta", twoLayers)
+	last := func() string { return p.Run("crane", "digest", p.proxy.Host+"/team/ci:last").Stdout }
+	var merged []testbed.Image
+	for _, pin := range []string{"2", "3"} {
+		before := last()
+		p.Git("checkout", "-q", "-b", "side-"+pin)
+		p.Commit(testbed.Files{".ci/docker/pin": pin})
+		merged = append(merged, p.build())
+		p.Imgkey("resolve", "--json").Is("hit")
+		equal(t, "last before the merge", last(), before)
+		p.Sh("git checkout -q main && git merge -q side-" + pin)
+		p.Imgkey("resolve", "--json").Is("hit")
+		equal(t, "last after the merge", last(), merged[len(merged)-1].Digest)
+	}
+	equal(t, "the second image's layers", len(p.layers(merged[1].Ref)), len(p.layers(merged[0].Ref))+1)
+
+	p.Commit(testbed.Files{".ci/docker/pin": "2"})
+	p.Imgkey("resolve", "--json").Is("hit")
+	equal(t, "last after a hit on an older image", last(), merged[1].Digest)
+
+	p.watch(func(r *http.Request) bool {
+		return r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/last")
+	})
+	p.Commit(testbed.Files{".ci/docker/pin": "4"})
+	p.Imgkey("resolve").Exits(0, "packing afresh, because the previous image cannot be read")
 }
