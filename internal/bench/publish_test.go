@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
@@ -37,6 +38,12 @@ func (p *project) buildKitsOwnPush(part string) time.Duration {
 	})
 }
 
+// exportTime reads from a build's log how long BuildKit took to export and push. That wanders by far more than
+// what imgkey adds to it.
+func exportTime(log string) time.Duration {
+	return testbed.Must(time.ParseDuration(regexp.MustCompile(`(?s)pushing manifest.*? DONE (\S+)`).FindStringSubmatch(log)[1]))
+}
+
 func BenchmarkPublishFromTheEngine(b *testing.B) {
 	p := newProject(b)
 	m, engine, gzipped := p.buildInEngine()
@@ -63,18 +70,26 @@ func BenchmarkPublishFromBuildKit(b *testing.B) {
 	p := newProject(b)
 	p.StartBuildKit()
 	var megabytes int
+	var result testbed.Result
 	publish := func(part string, flags ...string) time.Duration {
 		return p.onFreshBuild(func() (took time.Duration) {
 			// With the cache of an earlier round, it would mount that round's image.
-			took, megabytes, _ = measured(p.Machine, append([]string{"resolve", p.at(part), "--cache-dir", b.TempDir()}, flags...)...)
+			took, megabytes, result = measured(p.Machine, append([]string{"resolve", p.at(part), "--cache-dir", b.TempDir()}, flags...)...)
 			return took
 		})
 	}
-	var ours, peers []time.Duration
-	for _, round := range []string{"1", "2", "3"} {
-		peers, ours = append(peers, p.buildKitsOwnPush("buildkit"+round)), append(ours, publish("plain"+round))
+	var ours, peers, added []time.Duration
+	for round := range 3 {
+		turns := []func(){
+			func() { ours = append(ours, publish(fmt.Sprint("plain", round))) },
+			func() { peers = append(peers, p.buildKitsOwnPush(fmt.Sprint("buildkit", round))) },
+		}
+		turns[round%2]()
+		turns[1-round%2]()
+		added = append(added, ours[round]-exportTime(result.Stderr))
 	}
 	compare("publish from buildkitd / BuildKit's own zstd push", median(ours), median(peers), peak(megabytes), fmt.Sprint(ours, " / ", peers))
+	fmt.Printf("  of which outside BuildKit's export and push: %v\n", added)
 	compare("the same with --no-builder-push", publish("exported", "--no-builder-push"), median(peers), peak(megabytes))
 	p.configure("delta")
 	compare("the same with layers: delta, packed afresh", publish("delta"), median(peers), peak(megabytes))
