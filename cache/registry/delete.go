@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -48,7 +49,7 @@ func (c *Client) Delete(ctx context.Context, repo string, digest v1.Hash, tags .
 			if now, err := c.Head(ctx, ref.With(tag)); err != nil || now != digest {
 				continue // It may have moved on to another image since it was listed.
 			}
-			if err := c.deleteManifest(ctx, ref.With(tag)); err != nil && !errors.Is(err, cache.ErrNotFound) {
+			if err := c.deleteTag(ctx, ref.With(tag)); err != nil && !errors.Is(err, cache.ErrNotFound) {
 				break
 			}
 		}
@@ -79,12 +80,31 @@ func (c *Client) unlessGone(ctx context.Context, ref cache.Ref, err error) error
 	return err
 }
 
+// deleteManifest undoes an attempt that failed halfway. Distribution removes the manifest and then its tags, and
+// gives up between the two if any tag is being written. Those tags could never be deleted without their manifest.
 func (c *Client) deleteManifest(ctx context.Context, ref cache.Ref) error {
+	raw, header, readErr := c.document(ctx, manifestRequest(http.MethodGet, ref))
 	return c.retry(ctx, ref.Repo, "deleting "+ref.String(), func() error {
-		_, err := c.exchange(ctx, request{
-			method: http.MethodDelete, repo: ref.Repo, path: "manifests/" + ref.Tag, access: remove,
-			want: []int{http.StatusAccepted, http.StatusOK, http.StatusNoContent},
-		})
+		_, err := c.exchange(ctx, deleteRequest(ref))
+		if busy, _ := errors.AsType[busyError](err); busy.code == http.StatusInternalServerError && readErr == nil {
+			if err := c.Tag(ctx, ref, &cache.Image{Raw: raw, MediaType: types.MediaType(header.Get("Content-Type"))}); err != nil {
+				c.options.Log.Debugf("the tags of %s may stay listed: %v", ref, err) // One that lacks a blob cannot be put back.
+			}
+		}
 		return err
 	})
+}
+
+func (c *Client) deleteTag(ctx context.Context, ref cache.Ref) error {
+	return c.retry(ctx, ref.Repo, "deleting "+ref.String(), func() error {
+		_, err := c.exchange(ctx, deleteRequest(ref))
+		return err
+	})
+}
+
+func deleteRequest(ref cache.Ref) request {
+	return request{
+		method: http.MethodDelete, repo: ref.Repo, path: "manifests/" + ref.Tag, access: remove,
+		want: []int{http.StatusAccepted, http.StatusOK, http.StatusNoContent},
+	}
 }

@@ -89,7 +89,7 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if isBusy(resp) {
 		resp.Body.Close()
 		finish()
-		return nil, busyError{resp.Status, retryAfter(resp.Header)}
+		return nil, busyError{resp.StatusCode, resp.Status, retryAfter(resp.Header)}
 	}
 	watchdog.Stop()
 	body := resp.Body
@@ -129,6 +129,7 @@ func (w *watched) Read(p []byte) (int, error) {
 
 // busyError is an answer that says to try later.
 type busyError struct {
+	code   int
 	status string
 	after  time.Duration
 }

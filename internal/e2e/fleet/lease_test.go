@@ -63,6 +63,14 @@ func TestOthersWaitForTheHolderAndSayWhoItIs(t *testing.T) {
 	equal(t, "leases left", len(f.tags("lease-")), 0)
 }
 
+func TestALeaseIsRemovedWhileAnotherTagIsBeingWritten(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Inject(f.registry.DeletesMeetATagWrite(t))
+	f.publish("a")
+	equal(t, "leases left", len(f.tags("lease-")), 0)
+}
+
 func TestRenewalsKeepALeasePastItsTimeout(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)

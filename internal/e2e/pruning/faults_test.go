@@ -80,6 +80,37 @@ func TestASecondRunFinishesAnInterruptedOne(t *testing.T) {
 	}
 }
 
+func TestNoTagOutlivesADeleteThatFailsHalfway(t *testing.T) {
+	t.Parallel()
+	h := newHosted(t, "")
+	meta := metaOf("index", 30*day)
+	index := cache.Combine([]*cache.Image{imageOf("amd64"), imageOf("arm64")}).Annotated(meta)
+	h.put(index, keyTag(meta))
+	h.plant("image", 30*day, "last")
+	h.proxy.Inject(h.registry.DeletesMeetATagWrite(t))
+	h.prune("--older-than", "1d")
+	h.gone(h.byDigest(index), h.byDigest(index.Children[0]), h.byDigest(index.Children[1]))
+	if tags := h.tags(); len(tags) > 0 {
+		t.Errorf("these tags are left: %q", tags)
+	}
+}
+
+func TestADeleteThatAlwaysFailsHalfwayLeavesTheImageForTheNextRun(t *testing.T) {
+	t.Parallel()
+	h := newHosted(t, "")
+	ref := h.plant("a", 30*day)
+	h.proxy.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		h.registry.DeletesMeetATagWrite(t)(w, r, next) // To a new fault, every delete is the first.
+	})
+	h.Imgkey("prune", "--remote", "--yes", "--older-than", "1d", "--timeout", "5s").Exits(4, "deleting")
+	h.whole(ref)
+	h.proxy.Inject(nil)
+	h.prune("--older-than", "1d")
+	if tags := h.tags(); len(tags) > 0 {
+		t.Errorf("these tags are left: %q", tags)
+	}
+}
+
 // page answers a listing with two tags at a time, as registries do with fifty or a thousand.
 func (h hosted) page(w http.ResponseWriter, r *http.Request) {
 	tags := slices.DeleteFunc(h.tags(), func(tag string) bool { return tag <= r.URL.Query().Get("last") })
