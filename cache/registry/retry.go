@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -76,6 +77,11 @@ func status(err error) int {
 		return refused.StatusCode
 	}
 	return 0
+}
+
+func hasCode(err error, code transport.ErrorCode) bool {
+	refused, ok := errors.AsType[*transport.Error](err)
+	return ok && slices.ContainsFunc(refused.Errors, func(d transport.Diagnostic) bool { return d.Code == code })
 }
 
 // IsDenied reports whether the registry refused for want of rights.

@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imgkey/imgkey/cache"
@@ -43,6 +44,9 @@ func (c *Client) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) err
 			method: http.MethodPut, repo: ref.Repo, path: "manifests/" + ref.Tag, access: push, want: []int{http.StatusCreated, http.StatusOK},
 			header: http.Header{"Content-Type": {string(image.MediaType)}}, body: new(cache.BytesBlob(image.MediaType, image.Raw)),
 		})
+		if hasCode(err, transport.DigestInvalidErrorCode) {
+			return transient{err} // What distribution says while someone else uploads one of the same blobs.
+		}
 		return err
 	})
 }

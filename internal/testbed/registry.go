@@ -2,14 +2,9 @@ package testbed
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
-	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
 )
 
@@ -44,21 +39,5 @@ func (r *Registry) CollectGarbage(tb testing.TB) {
 	tb.Helper()
 	if out, err := exec.CommandContext(context.Background(), "docker-registry", "garbage-collect", r.config).CombinedOutput(); err != nil {
 		tb.Fatalf("garbage-collect: %v\n%s", err, out)
-	}
-}
-
-// DeletesMeetATagWrite makes the first delete of each manifest find the registry's storage as it is while another
-// tag is being written: with an empty file for that tag.
-func (r *Registry) DeletesMeetATagWrite(tb testing.TB) Fault {
-	tb.Helper()
-	var met sync.Map
-	return func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-		repo, _, isManifest := strings.Cut(strings.TrimPrefix(request.URL.Path, "/v2/"), "/manifests/")
-		if _, again := met.LoadOrStore(request.Method+request.URL.Path, true); request.Method == http.MethodDelete && isManifest && !again {
-			tag := filepath.Join(r.Storage, "docker/registry/v2/repositories", repo, "_manifests/tags", rand.Text())
-			Write(tb, tag, Files{"current/link": ""})
-			defer os.RemoveAll(tag)
-		}
-		next.ServeHTTP(w, request)
 	}
 }

@@ -110,11 +110,11 @@ var rows = map[string]row{
 	"a truncated body": passing(on(`^GET `, truncate)),
 	"a corrupt body":   passing(on(`^GET `, corrupt)),
 	"a corrupt layer": {fault: func(*scene) testbed.Fault {
-		return before(on(`^PATCH `, once(corruptUpload)), on(blobRead, when(firstOf(func(r *http.Request) string { return r.URL.Path }), corrupt)))
+		return before(on(`^PATCH `, once(corruptUpload)), on(blobRead, when(firstOf(pathOf), corrupt)))
 	}},
 	"a stall in a blob": {fault: func(*scene) testbed.Fault { return on(blobRead, once(stallHalfway)) }},
 	"a cut and no ranges": {fault: func(*scene) testbed.Fault {
-		return before(noRanges, on(blobRead, when(firstOf(func(r *http.Request) string { return r.URL.Path }), truncate)))
+		return before(noRanges, on(blobRead, when(firstOf(pathOf), truncate)))
 	}},
 	"expiring tokens": {fault: func(*scene) testbed.Fault { return expiringTokens() }},
 	"object storage": {fault: func(s *scene) testbed.Fault {
@@ -155,6 +155,13 @@ func TestEveryCommandMeetsEveryFault(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAPublishOutlastsAnotherUploadOfItsBlobs(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Inject(on(keyTagging, once(f.registry.MidBlobWrite(t))))
+	f.holds(f.publish("a"), "a")
 }
 
 func TestALookUpCostsNoPull(t *testing.T) {

@@ -53,6 +53,8 @@ var endpoint = regexp.MustCompile(`/(manifests/(key-|lease-|)|blobs/uploads|blob
 
 func kindOf(r *http.Request) string { return r.Method + endpoint.FindString(r.URL.Path) }
 
+func pathOf(r *http.Request) string { return r.URL.Path }
+
 // onceEach limits a fault to the first request of each kind.
 func onceEach(fault testbed.Fault) testbed.Fault { return when(firstOf(kindOf), fault) }
 

@@ -66,7 +66,7 @@ func TestOthersWaitForTheHolderAndSayWhoItIs(t *testing.T) {
 func TestALeaseIsRemovedWhileAnotherTagIsBeingWritten(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
-	f.Inject(f.registry.DeletesMeetATagWrite(t))
+	f.Inject(on(`^DELETE .*/manifests/`, when(firstOf(pathOf), f.registry.MidTagWrite(t))))
 	f.publish("a")
 	equal(t, "leases left", len(f.tags("lease-")), 0)
 }

@@ -5,10 +5,12 @@ package pruning
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -80,6 +82,22 @@ func TestASecondRunFinishesAnInterruptedOne(t *testing.T) {
 	}
 }
 
+// failDeletesHalfway has the registry fail so many deletes of each manifest, once it has removed that but not its tags.
+func (h hosted) failDeletesHalfway(times int) {
+	var mu sync.Mutex
+	deletes := map[string]int{}
+	h.proxy.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		mu.Lock()
+		defer mu.Unlock()
+		if r.Method == http.MethodDelete && deletes[r.URL.Path] < times {
+			deletes[r.URL.Path]++
+			h.registry.MidTagWrite(h.t)(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
 func TestNoTagOutlivesADeleteThatFailsHalfway(t *testing.T) {
 	t.Parallel()
 	h := newHosted(t, "")
@@ -87,7 +105,7 @@ func TestNoTagOutlivesADeleteThatFailsHalfway(t *testing.T) {
 	index := cache.Combine([]*cache.Image{imageOf("amd64"), imageOf("arm64")}).Annotated(meta)
 	h.put(index, keyTag(meta))
 	h.plant("image", 30*day, "last")
-	h.proxy.Inject(h.registry.DeletesMeetATagWrite(t))
+	h.failDeletesHalfway(1)
 	h.prune("--older-than", "1d")
 	h.gone(h.byDigest(index), h.byDigest(index.Children[0]), h.byDigest(index.Children[1]))
 	if tags := h.tags(); len(tags) > 0 {
@@ -99,9 +117,7 @@ func TestADeleteThatAlwaysFailsHalfwayLeavesTheImageForTheNextRun(t *testing.T) 
 	t.Parallel()
 	h := newHosted(t, "")
 	ref := h.plant("a", 30*day)
-	h.proxy.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		h.registry.DeletesMeetATagWrite(t)(w, r, next) // To a new fault, every delete is the first.
-	})
+	h.failDeletesHalfway(math.MaxInt32)
 	h.Imgkey("prune", "--remote", "--yes", "--older-than", "1d", "--timeout", "5s").Exits(4, "deleting")
 	h.whole(ref)
 	h.proxy.Inject(nil)
