@@ -31,8 +31,9 @@ func TestChildrenAreBuiltOnTheirParent(t *testing.T) {
 				p.Setenv("IMGKEY_REGISTRY", registry.Host)
 			}
 			// No two builds of the parent are alike, so a child shows which one it was built on.
+			// Each set-up has a step of its own, or two on one engine would share an image through its cache.
 			p.Write(testbed.Files{
-				"parent/Dockerfile": "FROM " + registry.PushBusybox(t) + "\nRUN cat /proc/sys/kernel/random/uuid > /id\n",
+				"parent/Dockerfile": "FROM " + registry.PushBusybox(t) + "\nRUN cat /proc/sys/kernel/random/uuid > /id # " + setUp + "\n",
 				"child/Dockerfile":  "FROM base\nARG V\nRUN cp /id /$V\n",
 			})
 			p.config("images:", "  parent: {context: parent, network: none}",
