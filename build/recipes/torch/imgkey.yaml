@@ -2,6 +2,7 @@
 # registry: registry.example.com/team    # or set IMGKEY_REGISTRY
 
 sources:
+  # The releases are an example from August 2023. To move them, give their channel the nightly's settings and editions.
   release_torch: {git: https://github.com/pytorch/pytorch, ref: 2.0.1}
   release_vision: {git: https://github.com/pytorch/vision, ref: 0.15.2}
   release_audio: {git: https://github.com/pytorch/audio, ref: 2.0.2}
@@ -19,127 +20,154 @@ sources:
     git: https://github.com/triton-lang/triton
     ref-from: {source: nightly_torch, files: *triton-pins}
 
-  deepspeed: {git: https://github.com/deepspeedai/DeepSpeed, ref: 0.10.1}
+  release_deepspeed: {git: https://github.com/deepspeedai/DeepSpeed, ref: 0.10.1}
+  nightly_deepspeed: {git: https://github.com/deepspeedai/DeepSpeed, ref: 0.19.5}
+  flash_2_8_3: {git: https://github.com/Dao-AILab/flash-attention, ref: 2.8.3}
   flash_2_0_2: {git: https://github.com/Dao-AILab/flash-attention, ref: 2.0.2}
   flash_1_0_9: {git: https://github.com/Dao-AILab/flash-attention, ref: 1.0.9}
 
+# A product of these keeps the cells that agree on the `channel` and the `edition`.
 matrices:
   editions: .ci/docker/editions.yaml
   channels:
-    channel:
-      # torch 2.0 predates NumPy 2, and imports what setuptools 70 removed.
-      - &release {name: release, pins: numpy<2 setuptools<70, torch: release_torch, vision: release_vision, audio: release_audio, triton: release_triton}
-      - &nightly {name: nightly, pins: "", torch: nightly_torch, vision: nightly_vision, audio: nightly_audio, triton: nightly_triton}
-  release: {channel: [*release]}
-  nightly: {channel: [*nightly]}
+    include:
+      - channel: release
+        # torch 2.0's compiler refuses Python 3.11. It predates NumPy 2, and imports what setuptools 70 removed.
+        python: 3.10
+        pins: numpy<2 setuptools<70
+        gcc: 11
+        cxx: 17
+        archs: 7.0 7.5 8.0 8.6 8.9 9.0+PTX
+        system: ubuntu:20.04
+      - channel: nightly
+        python: 3.12
+        pins: ""
+        gcc: 13
+        cxx: 20
+        archs: 8.0 8.6 8.9 9.0 10.0 12.0+PTX
+        system: ubuntu:24.04
+  gpu: {edition: [base, nccl]}
   # Each version needs its source above.
-  flash: {flash: [2.0.2, 1.0.9]}
+  flash:
+    include:
+      - {channel: release, flash: 2.0.2}
+      - {channel: release, flash: 1.0.9}
+      - {channel: nightly, flash: 2.8.3}
 
 # An arg is in the key of an image only if that image's stages declare it.
 x-args: &args
   DEVEL_IMAGE: "{{.Matrix.devel}}"
+  BUILD_PACKAGES: '{{index .Matrix "build-packages"}}'
   RUNTIME_IMAGE: "{{.Matrix.runtime}}"
   RUNTIME_PACKAGES: "{{.Matrix.packages}}"
   EDITION: "{{.Matrix.edition}}"
-  TORCH_CUDA_ARCH_LIST: 7.0 7.5 8.0 8.6 8.9 9.0+PTX
+  USE_CUDA: "{{if .Matrix.cuda}}1{{else}}0{{end}}"
+  TORCH_CUDA_ARCH_LIST: "{{if .Matrix.cuda}}{{.Matrix.archs}}{{end}}"
+  # More settings for torch's own build, such as USE_MKLDNN=0 CFLAGS='-O1 -g'.
+  TORCH_BUILD_ENV: ""
+  CXX_STANDARD: "{{.Matrix.cxx}}"
+  # The oldest CPUs that DeepSpeed's ops must run on. x86-64-v3 has AVX2.
+  CPU_LEVEL: x86-64-v3
   <<: &tools
     MICROMAMBA_IMAGE: mambaorg/micromamba:2.3.2
-    GCC_VERSION: 11
-    PYTHON_VERSION: 3.11
-    CONDA_PINS: "{{.Matrix.channel.pins}}"
+    GCC_VERSION: "{{.Matrix.gcc}}"
+    PYTHON_VERSION: "{{.Matrix.python}}"
+    CONDA_PINS: "{{.Matrix.pins}}"
 
 x-wheel: &wheel
   matrix: [channels, editions]
-  variant: "{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
+  variant: "{{.Matrix.channel}}-{{.Matrix.cell}}"
   args: *args
-  # Optional: a ccache server, for builders that do not last. Secrets are not in the key.
-  secrets: &secrets ["id=ccache-remote,env=CCACHE_REMOTE_STORAGE"]
+  # Optional: a ccache server for builders that do not last, and a number of jobs. Secrets are not in the key.
+  secrets: &secrets ["id=ccache-remote,env=CCACHE_REMOTE_STORAGE", "id=max-jobs,env=MAX_JOBS"]
 
 images:
   # Each wheel is an image of its own, so a commit in one project compiles only what depends on it.
   torch-wheel:
     <<: *wheel
     target: torch-wheel
-    args: {<<: *args, PYTORCH_BUILD_VERSION: "{{(index .Sources .Matrix.channel.torch).Version}}"}
-    contexts: {source: "source:{{.Matrix.channel.torch}}"}
+    args: {<<: *args, PYTORCH_BUILD_VERSION: '{{(index .Sources (print .Matrix.channel "_torch")).Version}}'}
+    contexts: {source: "source:{{.Matrix.channel}}_torch"}
 
   triton-wheel:
     target: triton-wheel
     matrix: channels
-    variant: "{{.Matrix.channel.name}}"
-    # Triton brings its own CUDA tools, so one wheel serves every edition. Build it on their oldest system.
-    args: {<<: *tools, DEVEL_IMAGE: "ubuntu:20.04"}
-    contexts: {source: "source:{{.Matrix.channel.triton}}"}
+    variant: "{{.Matrix.channel}}"
+    # Triton brings its own CUDA tools, so one wheel serves every edition. It is built on their oldest system.
+    args: {<<: *tools, DEVEL_IMAGE: "{{.Matrix.system}}"}
+    contexts: {source: "source:{{.Matrix.channel}}_triton"}
     secrets: *secrets
 
   vision-wheel:
     <<: *wheel
     target: vision-wheel
-    args: {<<: *args, BUILD_VERSION: "{{(index .Sources .Matrix.channel.vision).Version}}"}
+    args: {<<: *args, BUILD_VERSION: '{{(index .Sources (print .Matrix.channel "_vision")).Version}}'}
     contexts:
-      source: "source:{{.Matrix.channel.vision}}"
-      torch: &torch-wheel "image:torch-wheel:{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
+      source: "source:{{.Matrix.channel}}_vision"
+      torch: &torch-wheel "image:torch-wheel:{{.Matrix.channel}}-{{.Matrix.cell}}"
 
   audio-wheel:
     <<: *wheel
     target: audio-wheel
-    args: {<<: *args, BUILD_VERSION: "{{(index .Sources .Matrix.channel.audio).Version}}"}
-    contexts: {source: "source:{{.Matrix.channel.audio}}", torch: *torch-wheel}
+    args: {<<: *args, BUILD_VERSION: '{{(index .Sources (print .Matrix.channel "_audio")).Version}}'}
+    contexts: {source: "source:{{.Matrix.channel}}_audio", torch: *torch-wheel}
 
   deepspeed-wheel:
     <<: *wheel
     target: deepspeed-wheel
-    contexts: {source: "source:deepspeed", torch: *torch-wheel}
+    matrix: [channels, editions, gpu]
+    contexts: {source: "source:{{.Matrix.channel}}_deepspeed", torch: *torch-wheel}
 
   flash-wheel:
     <<: *wheel
     target: flash-wheel
-    matrix: [channels, editions, flash]
-    variant: "{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}-flash{{.Matrix.flash}}"
+    matrix: [channels, editions, gpu, flash]
+    variant: "{{.Matrix.channel}}-{{.Matrix.cell}}-flash{{.Matrix.flash}}"
     contexts: {source: 'source:flash_{{replace "." "_" .Matrix.flash}}', torch: *torch-wheel}
 
   torch: &torch
     target: torch-image
-    matrix: [release, editions]
-    variant: "{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
+    matrix: [{channel: release}, channels, editions]
+    variant: "{{.Matrix.cell}}"
     args: *args
     contexts:
       torch: *torch-wheel
-      triton: "image:triton-wheel:{{.Matrix.channel.name}}"
-      vision: "image:vision-wheel:{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
-      audio: "image:audio-wheel:{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
-    # [BRANCH-]COMMIT-EDITION-HOUR-cudaV[-ncclV]-torchV-visionV-audioV[-flashV]
+      triton: "{{if .Matrix.cuda}}image:triton-wheel:{{.Matrix.channel}}{{else}}.ci/docker/no-wheels{{end}}"
+      vision: "image:vision-wheel:{{.Matrix.channel}}-{{.Matrix.cell}}"
+      audio: "image:audio-wheel:{{.Matrix.channel}}-{{.Matrix.cell}}"
+    # [BRANCH-]COMMIT-EDITION-HOUR[-cudaV][-ncclV]-torchV-visionV-audioV[-flashV]
     tags: &tags
       - >-
         {{if not (eq .Branch "main" "nightly")}}{{.Branch}}-{{end -}}
-        {{.Commit}}-{{.Matrix.edition}}-{{.Hour}}-cuda{{.Matrix.cuda}}
+        {{.Commit}}-{{.Matrix.edition}}-{{.Hour}}
+        {{- with .Matrix.cuda}}-cuda{{.}}{{end}}
         {{- with .Matrix.nccl}}-nccl{{.}}{{end -}}
-        -torch{{(index .Sources .Matrix.channel.torch).Release -}}
-        -vision{{(index .Sources .Matrix.channel.vision).Release -}}
-        -audio{{(index .Sources .Matrix.channel.audio).Release}}
+        -torch{{(index .Sources (print .Matrix.channel "_torch")).Release -}}
+        -vision{{(index .Sources (print .Matrix.channel "_vision")).Release -}}
+        -audio{{(index .Sources (print .Matrix.channel "_audio")).Release}}
         {{- with index .Matrix "flash"}}-flash{{.}}{{end}}
 
   nightly-torch:
     <<: *torch
-    matrix: [nightly, editions]
+    matrix: [{channel: nightly}, channels, editions]
     layers: delta
 
   torch-extras: &extras
     target: extras-image
-    matrix: [release, editions, flash]
-    variant: "{{.Matrix.edition}}-cuda{{.Matrix.cuda}}-flash{{.Matrix.flash}}"
+    matrix: [{channel: release}, editions, gpu, flash]
+    variant: "{{.Matrix.cell}}-flash{{.Matrix.flash}}"
     contexts: &extras-contexts
-      base: "image:torch:{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
-      deepspeed: "image:deepspeed-wheel:{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
-      flash: "image:flash-wheel:{{.Matrix.channel.name}}-{{.Matrix.edition}}-cuda{{.Matrix.cuda}}-flash{{.Matrix.flash}}"
+      base: "image:torch:{{.Matrix.cell}}"
+      deepspeed: "image:deepspeed-wheel:{{.Matrix.channel}}-{{.Matrix.cell}}"
+      flash: "image:flash-wheel:{{.Matrix.channel}}-{{.Matrix.cell}}-flash{{.Matrix.flash}}"
     tags: *tags
 
   nightly-torch-extras:
     <<: *extras
-    matrix: [nightly, editions, flash]
+    matrix: [{channel: nightly}, editions, gpu, flash]
     contexts:
       <<: *extras-contexts
-      base: "image:nightly-torch:{{.Matrix.edition}}-cuda{{.Matrix.cuda}}"
+      base: "image:nightly-torch:{{.Matrix.cell}}"
 
 # Keeps every release, and the last 14 nights: the branch `nightly` has one commit a night.
 prune:

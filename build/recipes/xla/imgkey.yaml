@@ -4,8 +4,8 @@
 sources:
   torch:
     git: https://github.com/pytorch/pytorch
+    # There is no fallback: XLA does not build with torch's main. Its tags have one of these files.
     ref-from: {files: [.torch_pin, .torch_commit]}
-    ref: main
   vision:
     git: https://github.com/pytorch/vision
     ref-from: {source: torch, files: [.github/ci_commit_pins/vision.txt]}
@@ -36,6 +36,7 @@ x-image: &image
   # All optional. As secrets they are not in the key, so a fork without them finds the same images.
   secrets:
     - id=ccache-remote,env=CCACHE_REMOTE_STORAGE
+    - id=max-jobs,env=MAX_JOBS
     - id=remote-cache,env=BAZEL_REMOTE_CACHE
     - id=gcloud-key,env=GCLOUD_SERVICE_KEY
 

@@ -21,7 +21,7 @@ const (
 )
 
 // everydayBases are built together, because they share most of their steps.
-var everydayBases = []string{"micromamba", "runtime", "devel", "cuda"}
+var everydayBases = []string{"runtime", "devel", "cuda"}
 
 var buildingBases sync.Mutex
 

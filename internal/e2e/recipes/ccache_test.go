@@ -6,32 +6,33 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"sync"
+	"os"
+	"path"
+	"path/filepath"
 	"testing"
+
+	"github.com/imgkey/imgkey/internal/safefile"
+	"github.com/imgkey/imgkey/internal/testbed"
 )
 
-// startCcacheServer returns the URL of an empty store that speaks ccache's HTTP protocol.
-func startCcacheServer(t *testing.T) string {
+// startCcacheServer returns the URL of a store that speaks ccache's HTTP protocol and keeps its entries in dir.
+func startCcacheServer(t *testing.T, dir string) string {
 	t.Helper()
-	var lock sync.Mutex
-	entries := map[string][]byte{}
+	testbed.Check(t, os.MkdirAll(dir, 0o755))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(r.Body)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
+		entry := filepath.Join(dir, path.Base(r.URL.Path))
+		if r.Method != http.MethodPut {
+			http.ServeFile(w, r, entry)
 			return
 		}
-		lock.Lock()
-		defer lock.Unlock()
-		switch entry, found := entries[r.URL.Path]; {
-		case r.Method == http.MethodPut:
-			entries[r.URL.Path] = body
-		case found:
-			_, _ = w.Write(entry) // ccache takes a broken answer for a miss.
-		default:
-			http.NotFound(w, r)
+		body, err := io.ReadAll(r.Body)
+		if err == nil {
+			err = safefile.Write(entry, body)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	}))
 	t.Cleanup(server.Close)
-	return server.URL
+	return server.URL + "|layout=flat|connect-timeout=5000|operation-timeout=60000"
 }

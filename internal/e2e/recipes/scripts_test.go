@@ -10,17 +10,6 @@ import (
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
-func TestAIOIsOffForTorch21Alone(t *testing.T) {
-	t.Parallel()
-	m := testbed.NewMachine(t)
-	for version, want := range map[string]string{
-		"2.1.0a0+78810d7": "0", "2.1.2": "0", "2.1": "0",
-		"2.0.1": "1", "2.10": "1", "2.10.0a0+78810d7": "1", "2.19.1": "1", "2.2.1": "1", "12.1.0": "1",
-	} {
-		equal(t, "DS_BUILD_AIO for torch "+version, m.Output(recipesDir()+"/torch/.ci/docker/deepspeed-aio", version), want)
-	}
-}
-
 func TestEffectiveCPUs(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
@@ -75,5 +64,5 @@ func TestCheckCUDAArchs(t *testing.T) {
 	check("").Exits(1, "is empty")
 }
 
-// nvccArchs is how the message ends for CUDA 12.1.
+// nvccArchs is how the message ends for CUDA 12.6.
 const nvccArchs = "This nvcc has: 5.0 5.2 5.3 6.0 6.1 6.2 7.0 7.2 7.5 8.0 8.6 8.7 8.9 9.0"

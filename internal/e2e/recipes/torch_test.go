@@ -12,13 +12,10 @@ import (
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
-const (
-	recipeArchs = "7.0 7.5 8.0 8.6 8.9 9.0+PTX"
-	// Fewer than the recipe's, since nvcc's time goes by their number.
-	testArchs = "8.0 9.0+PTX"
-)
+// testArchs are fewer than the recipe's, since nvcc's time goes by their number.
+const testArchs = "8.0 9.0+PTX"
 
-// torchProject is the torch recipe with one cell of each edition.
+// torchProject is the torch recipe with one cell of each edition, on the test bed's GCC and Python.
 type torchProject struct {
 	*project
 	upstream upstream
@@ -31,11 +28,18 @@ func newTorchProject(t *testing.T) torchProject {
 	p.Imgkey("init", "--recipe", "torch").OK()
 	devel := p.base("devel")
 	p.edit("imgkey.yaml", "ubuntu:20.04", devel)
+	p.edit("imgkey.yaml", "ubuntu:24.04", devel)
+	p.edit("imgkey.yaml", "gcc: 13", "gcc: 11")
+	p.edit("imgkey.yaml", "python: 3.12", "python: 3.10")
+	// Changing conda's packages would take longer than all the compiles.
+	p.edit("imgkey.yaml", "pins: numpy<2 setuptools<70", `pins: ""`)
 	p.edit("imgkey.yaml", micromambaImage, p.base("micromamba"))
-	p.edit("imgkey.yaml", recipeArchs, testArchs)
+	p.edit("imgkey.yaml", "7.0 7.5 8.0 8.6 8.9 9.0+PTX", testArchs)
+	p.edit("imgkey.yaml", "8.0 8.6 8.9 9.0 10.0 12.0+PTX", testArchs)
 	p.Write(testbed.Files{".ci/docker/editions.yaml": fmt.Sprintf(`include:
-  - {edition: base, cuda: 12.1.1, nccl: "", devel: %[1]q, runtime: %[2]q, packages: ""}
-  - {edition: nccl, cuda: 12.1.1, nccl: 2.18.3-1, devel: %[1]q, runtime: %[2]q, packages: ""}
+  - &base {channel: release, cell: base-cuda12.6, edition: base, cuda: 12.6, nccl: "", devel: %[1]q, runtime: %[2]q, build-packages: "", packages: ""}
+  - {<<: *base, channel: nightly, cell: nccl-cuda12.6, edition: nccl, nccl: 2.30.4-1}
+  - {<<: *base, channel: nightly, cell: cpu, edition: cpu, cuda: ""}
 `, devel, p.base("runtime"))})
 	p.Imgkey("lock").OK()
 	p.Commit(nil)
@@ -70,7 +74,7 @@ func (p torchProject) wantTags(images []testbed.Image, patterns map[string]strin
 
 // describeTorch prints what is installed, and loads each compiled extension.
 const describeTorch = `
-cd /opt/conda/lib/python3.11/site-packages
+cd /opt/conda/lib/python3.10/site-packages
 python - <<'PY'
 from importlib.metadata import version
 import torch, torchaudio, torchvision
@@ -85,13 +89,17 @@ echo deepspeed/*.so`
 func TestTorchRelease(t *testing.T) {
 	t.Parallel()
 	p := newTorchProject(t)
-	const cell, extras = "torch:base-cuda12.1.1", "torch-extras:base-cuda12.1.1-flash2.0.2"
-	const tag = "%s-base-%s-cuda12.1.1-torch2.0.1-vision0.15.2-audio2.0.2"
-	images := p.resolve(cell, extras).Images()
+	const cell, extras = "torch:base-cuda12.6", "torch-extras:base-cuda12.6-flash2.0.2"
+	const tag = "%s-base-%s-cuda12.6-torch2.0.1-vision0.15.2-audio2.0.2"
+	result := p.resolve(cell, extras).Exits(0, "-march=x86-64-v3 -D__AVX256__")
+	images := result.Images()
+	if strings.Contains(result.Stderr, "-march=native") {
+		t.Errorf("DeepSpeed was compiled for the builder's own CPU:\n%s", result.Stderr)
+	}
 	p.wantTags(images, map[string]string{cell: tag, extras: tag + "-flash2.0.2"})
 	equal(t, "the release", p.inside(refOf(t, images, extras), describeTorch), lines(
 		"torch 2.0.1", "torchvision 0.15.2", "torchaudio 2.0.2", "triton 2.1.0", "deepspeed 0.10.1", "flash_attn 2.0.2",
-		"extensions 42 3 3", "nccl 0", "deepspeed/async_io_op.so deepspeed/fused_adam_op.so"))
+		"extensions 42 3 3", "nccl 0", "deepspeed/async_io_op.so deepspeed/cpu_adam_op.so"))
 
 	p.Git("checkout", "-q", "-b", "try/this")
 	p.wantTags(p.resolve(cell).Images(), map[string]string{cell: "try_this-" + tag})
@@ -103,14 +111,34 @@ func TestTorchRelease(t *testing.T) {
 	}
 }
 
+func TestTorchForTheCPU(t *testing.T) {
+	t.Parallel()
+	p := newTorchProject(t)
+	p.edit("imgkey.yaml", `TORCH_BUILD_ENV: ""`, `TORCH_BUILD_ENV: USE_MKLDNN='no thanks'`)
+	const cell, wheel = "nightly-torch:cpu", "torch-wheel:nightly-cpu"
+	equal(t, "the cell's parts", p.missing(cell), []string{"audio-wheel:nightly-cpu", cell, wheel, "vision-wheel:nightly-cpu"})
+
+	p.Setenv("MAX_JOBS", "7")
+	ref := p.resolve(cell).Is("built").Ref
+	equal(t, "the settings of torch's build", p.inside(ref, `python -c 'from torch import settings as s; print(s.USE_CUDA, s.MAX_JOBS, s.USE_MKLDNN)'`),
+		"0 7 no thanks")
+	p.Setenv("MAX_JOBS", "")
+	equal(t, "misses with no MAX_JOBS", p.missing(cell), nil)
+
+	p.upstream.torch.Commit(testbed.Files{"aten/src/ATen/add.cpp": "extern \"C\" int at_add(int a, int b) { return a - b; }\n"})
+	p.Imgkey("lock", "--update", "nightly_torch").OK()
+	p.resolve(wheel).Exits(1, "smoke_torch", "AssertionError")
+	equal(t, "misses after a wheel that cannot add", p.missing(wheel), []string{wheel})
+}
+
 // The other tests replace the editions. This one keys the recipe's own, which needs no base image.
 func TestTorchEditions(t *testing.T) {
 	t.Parallel()
 	p := newTorchProject(t)
-	p.Write(testbed.Files{".ci/docker/editions.yaml": regexp.MustCompile(`(nvidia|ghcr.io)/\S+`).ReplaceAllString(
+	p.Write(testbed.Files{".ci/docker/editions.yaml": regexp.MustCompile(`(nvidia/|ghcr.io/|ubuntu:)\S+`).ReplaceAllString(
 		testbed.Read(t, recipesDir(), "torch/.ci/docker/editions.yaml"), p.registry.Host+"/bases:devel")})
 	names := p.missing()
-	for image, cells := range map[string]int{"torch": 6, "torch-extras": 12, "nightly-torch": 6, "nightly-torch-extras": 12} {
+	for image, cells := range map[string]int{"torch": 7, "torch-extras": 12, "nightly-torch": 5, "nightly-torch-extras": 4} {
 		others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasPrefix(name, image+":") })
 		equal(t, "cells of "+image, len(names)-len(others), cells)
 	}

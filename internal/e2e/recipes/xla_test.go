@@ -16,7 +16,7 @@ func newXLAProject(t *testing.T) (*project, upstream) {
 	u := newUpstream(p)
 	copyStandIn(t, "xla", p.Dir)
 	p.Write(testbed.Files{
-		".torch_commit": "# 2025-09-29\n" + u.torch.Git("rev-parse", "HEAD"),
+		".torch_commit": "# 2025-09-29\n" + u.torch.Git("rev-parse", "release/2.8"),
 		// The real checkout has this link, which leads out of it.
 		"external": "-> bazel-out/../../../external",
 	})
@@ -29,6 +29,7 @@ func newXLAProject(t *testing.T) (*project, upstream) {
 	p.edit("imgkey.yaml", "ubuntu:22.04", devel)
 	p.edit("imgkey.yaml", micromambaImage, p.base("micromamba"))
 	p.edit("imgkey.yaml", "7.0 7.5 8.0 9.0", testArchs)
+	p.edit("imgkey.yaml", "PYTHON_VERSION: 3.11", "PYTHON_VERSION: 3.10")
 	p.Imgkey("lock").OK()
 	p.Commit(nil)
 	return p, u
@@ -37,7 +38,7 @@ func newXLAProject(t *testing.T) (*project, upstream) {
 func TestXLA(t *testing.T) {
 	t.Parallel()
 	p, u := newXLAProject(t)
-	torchVersion := "2.1.0a0+" + head(u.torch)
+	torchVersion := "2.8.0a0+" + u.torch.Git("rev-parse", "--short=7", "release/2.8")
 
 	p.Setenv("BAZEL_REMOTE_CACHE", "1")
 	result := p.resolve("xla-test").Exits(0, "--config=remote_cache")
@@ -45,13 +46,13 @@ func TestXLA(t *testing.T) {
 	equal(t, "misses on a fork, which has no remote cache", p.missing(), nil)
 	equal(t, "builds of torch_xla for two test images", strings.Count(result.Stderr, "bazel build //:_XLAC.so"), 1)
 
-	const native = "-cp311-cp311-linux_x86_64.whl"
+	const native = "-cp310-cp310-linux_x86_64.whl"
 	for image, wheel := range map[string]string{
 		"torch-cuda-wheel":  "torch-" + torchVersion + native,
 		"torch-cpu-wheel":   "torch-" + torchVersion + native,
-		"torch-xla-wheel":   "torch_xla-2.9.0" + native,
-		"vision-wheel":      "torchvision-0.16.0a0+" + head(u.vision) + native,
-		"cuda-plugin-wheel": "torch_xla_cuda_plugin-2.9.0-py3-none-any.whl",
+		"torch-xla-wheel":   "torch_xla-2.8.0" + native,
+		"vision-wheel":      "torchvision-0.29.0a0+" + head(u.vision) + native,
+		"cuda-plugin-wheel": "torch_xla_cuda_plugin-2.8.0-py3-none-any.whl",
 		"triton-wheel":      "triton-3.0.0-py3-none-any.whl",
 	} {
 		files, _ := p.exported(image)
@@ -59,11 +60,11 @@ func TestXLA(t *testing.T) {
 	}
 
 	// pip records the SHA-256 of the wheel that each package came from.
-	const origins = `cd /opt/conda/lib/python3.11/site-packages
+	const origins = `cd /opt/conda/lib/python3.10/site-packages
 		cat torch_xla-*/direct_url.json torch_xla_cuda_plugin-*/direct_url.json torchvision-*/direct_url.json | grep -o 'sha256=[0-9a-f]*'`
 	cpu, cuda := refOf(t, result.Images(), "xla-test:cpu-torch"), refOf(t, result.Images(), "xla-test:cuda-torch")
 	equal(t, "the wheels in the two test images", p.inside(cuda, origins), p.inside(cpu, origins))
-	equal(t, "the plugin's GPU code", p.inside(cuda, `cd /opt/conda/lib/python3.11/site-packages; python -c 'import triton'
+	equal(t, "the plugin's GPU code", p.inside(cuda, `cd /opt/conda/lib/python3.10/site-packages; python -c 'import triton'
 		cuobjdump --list-elf torch_xla_cuda_plugin/lib/*.so | grep -o 'sm_[0-9]*' | sort -u`), lines("sm_80", "sm_90"))
 	for image, want := range map[string]string{"xla-test:cpu-torch": "0 43 3", "xla-test:cuda-torch": "1 43 3"} {
 		got := p.Output("imgkey", "run", image, "--shm-size", "1g", "--env", "PJRT_DEVICE=CUDA", "--", "python", "test/test_operations.py")
@@ -87,6 +88,10 @@ func TestXLA(t *testing.T) {
 	equal(t, "misses after torch moved", p.missing(), []string{
 		"torch-cpu-wheel", "torch-cuda-wheel", "torch-xla-wheel", "vision-wheel", "xla-test:cpu-torch", "xla-test:cuda-torch",
 	})
+
+	p.Git("rm", "-qf", ".torch_commit")
+	p.Output("rm", ".torch_pin")
+	p.Imgkey("lock").Exits(2, "the source torch has no ref", ".torch_pin")
 }
 
 func TestXLAPlugin(t *testing.T) {

@@ -140,24 +140,36 @@ func (c Cell) has(part Cell) bool {
 	return true
 }
 
-// Product joins every cell of a with every cell of b.
+// Product joins every cell of a with every cell of b that agrees with it on the names that both set.
 func Product(at Text, a, b []Cell) ([]Cell, error) {
-	if len(a)*len(b) > maxCells {
-		return nil, at.Errorf("the matrix has over %d cells", maxCells)
-	}
 	var cells []Cell
+	var disputed string
 	for _, left := range a {
 		for _, right := range b {
-			cell := Cell{}
-			maps.Copy(cell, left)
-			for name, value := range right {
-				if _, taken := cell[name]; taken {
-					return nil, at.Errorf("two matrices of a product both set %q: rename one", name)
-				}
-				cell[name] = value
+			if name, differ := left.differs(right); differ {
+				disputed = name
+				continue
 			}
+			if len(cells) == maxCells {
+				return nil, at.Errorf("the matrix has over %d cells", maxCells)
+			}
+			cell := maps.Clone(left)
+			maps.Copy(cell, right)
 			cells = append(cells, cell)
 		}
 	}
+	if len(cells) == 0 {
+		return nil, at.Errorf("two matrices of a product both set %q, and never to the same value: rename one", disputed)
+	}
 	return cells, nil
+}
+
+// differs returns the first name that both cells set, to different values.
+func (c Cell) differs(other Cell) (first string, found bool) {
+	for name, theirs := range other {
+		if ours, shared := c[name]; shared && !reflect.DeepEqual(ours, theirs) && (!found || name < first) {
+			first, found = name, true
+		}
+	}
+	return first, found
 }

@@ -10,8 +10,9 @@ FROM ${MICROMAMBA_IMAGE} AS micromamba
 
 FROM ${DEVEL_IMAGE} AS toolchain
 ARG GCC_VERSION
+ARG BUILD_PACKAGES
 RUN --mount=source=install,target=/install \
-    /install/gcc "$GCC_VERSION" && /install/apt git make patch pkg-config zlib1g-dev
+    /install/gcc "$GCC_VERSION" && /install/apt git make patch pkg-config zlib1g-dev $BUILD_PACKAGES
 ARG PYTHON_VERSION
 ARG CONDA_PINS
 COPY conda-runtime.txt conda-build.txt /
@@ -24,54 +25,64 @@ WORKDIR /src
 
 # A stage of its own runs beside the toolchain's installation, so a bad list fails in seconds.
 FROM ${DEVEL_IMAGE} AS arch-check
+ARG USE_CUDA
 ARG TORCH_CUDA_ARCH_LIST
-RUN --mount=source=compile,target=/compile \
-    /compile/check-cuda-archs "$TORCH_CUDA_ARCH_LIST" && touch /archs-checked
+RUN --mount=source=compile/check-cuda-archs,target=/check-cuda-archs \
+    if [ "$USE_CUDA" = 1 ]; then /check-cuda-archs "$TORCH_CUDA_ARCH_LIST"; fi && touch /archs-checked
 
-FROM toolchain AS cuda-toolchain
+FROM toolchain AS edition-toolchain
 COPY --from=arch-check /archs-checked /
+ARG USE_CUDA
 ARG TORCH_CUDA_ARCH_LIST
-ENV TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST TORCH_NVCC_FLAGS="-Xfatbin -compress-all" USE_CUDA=1
+ENV USE_CUDA=$USE_CUDA FORCE_CUDA=$USE_CUDA TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST TORCH_NVCC_FLAGS="-Xfatbin -compress-all"
 
-FROM cuda-toolchain AS build-torch
+FROM edition-toolchain AS build-torch
 ARG EDITION
 ARG PYTORCH_BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+ARG TORCH_BUILD_ENV
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     if [ "$EDITION" = nccl ]; then \
       export USE_DISTRIBUTED=1 USE_SYSTEM_NCCL=1 USE_UCC=1 USE_SYSTEM_UCC=1 \
         UCC_HOME="$HPCX_UCC_DIR" UCX_HOME="$HPCX_UCX_DIR" CMAKE_PREFIX_PATH="$HPCX_UCC_DIR:$HPCX_UCX_DIR"; \
     fi && \
-    BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
+    BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 env --split-string "$TORCH_BUILD_ENV" build-wheel
 
 FROM toolchain AS build-triton
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     if [ -f python/setup.py ]; then cd python; fi && build-wheel
 
-FROM cuda-toolchain AS torch-toolchain
-RUN --mount=from=torch,target=/mnt pip install --no-cache-dir /mnt/*.whl
+FROM edition-toolchain AS torch-toolchain
+RUN --mount=source=install,target=/install --mount=from=torch,target=/mnt /install/wheels /mnt
 
 FROM torch-toolchain AS build-vision
 ARG BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
-    FORCE_CUDA=1 build-wheel
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    build-wheel
 
 FROM torch-toolchain AS build-audio
 ARG BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
-    make-repository && FORCE_CUDA=1 build-wheel
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    make-repository && build-wheel
 
 FROM torch-toolchain AS build-deepspeed
 RUN --mount=source=install,target=/install /install/apt libaio-dev
-COPY deepspeed-aio /usr/local/bin/
-# Sparse attention needs Triton 1.0. An empty DS_BUILD_STRING keeps "+unknown" out of the version.
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
-    aio=$(deepspeed-aio "$(python -c 'import torch; print(torch.__version__)')") && \
-    DS_ACCELERATOR=cuda DS_BUILD_OPS=1 DS_BUILD_AIO=$aio DS_BUILD_SPARSE_ATTN=0 DS_BUILD_STRING= build-wheel
+COPY build-deepspeed /usr/local/bin/
+ARG CPU_LEVEL
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    build-deepspeed
 
 FROM torch-toolchain AS build-flash
+ARG CXX_STANDARD
+# Its setup.py names a C++ standard, which must be as new as that of torch's headers.
 # Each of its nvcc runs has four threads. Later versions download a ready wheel unless told not to.
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
-    GIB_PER_JOB=8 FLASH_ATTENTION_FORCE_BUILD=TRUE build-wheel
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    sed -i "s/-std=c++17/-std=c++$CXX_STANDARD/" setup.py && GIB_PER_JOB=8 FLASH_ATTENTION_FORCE_BUILD=TRUE build-wheel
 
 FROM scratch AS torch-wheel
 COPY --from=build-torch /wheels/ /
@@ -103,11 +114,16 @@ RUN --mount=source=install,target=/install --mount=source=conda-runtime.txt,targ
     /install/conda --file /conda-runtime.txt "python=$PYTHON_VERSION" $CONDA_PINS
 ARG TORCH_CUDA_ARCH_LIST
 ENV PATH=/opt/conda/bin:$PATH TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST
-RUN --mount=from=torch,target=/mnt/torch --mount=from=triton,target=/mnt/triton pip install --no-cache-dir /mnt/*/*.whl
-# The import fails here, and not in someone's job, if the runtime base lacks a library.
+# The smoke tests fail here, and not in someone's job, if the runtime base lacks a library.
+RUN --mount=from=torch,target=/mnt/torch --mount=from=triton,target=/mnt/triton \
+    --mount=source=install,target=/install --mount=source=compile/smoke_test.py,target=/smoke_test.py \
+    /install/wheels /mnt && python /smoke_test.py /mnt
 RUN --mount=from=vision,target=/mnt/vision --mount=from=audio,target=/mnt/audio \
-    pip install --no-cache-dir /mnt/*/*.whl && python -c 'import torch, torchvision, torchaudio'
+    --mount=source=install,target=/install --mount=source=compile/smoke_test.py,target=/smoke_test.py \
+    /install/wheels /mnt && python /smoke_test.py /mnt
 
 FROM base AS extras-image
 RUN --mount=source=install,target=/install /install/apt libaio-dev
-RUN --mount=from=deepspeed,target=/mnt/deepspeed --mount=from=flash,target=/mnt/flash pip install --no-cache-dir /mnt/*/*.whl
+# Their smoke tests ran where they were built.
+RUN --mount=from=deepspeed,target=/mnt/deepspeed --mount=from=flash,target=/mnt/flash \
+    --mount=source=install,target=/install /install/wheels /mnt

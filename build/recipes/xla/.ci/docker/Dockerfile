@@ -30,22 +30,26 @@ FROM toolchain AS build-torch-cuda
 COPY --from=arch-check /archs-checked /
 ARG CUDA_ARCHS
 ARG PYTORCH_BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     USE_CUDA=1 TORCH_CUDA_ARCH_LIST="$CUDA_ARCHS" BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
 
 FROM toolchain AS build-torch-cpu
 ARG PYTORCH_BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     USE_CUDA=0 BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
 
 FROM toolchain AS build-triton
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     if [ -f python/setup.py ]; then cd python; fi && build-wheel
 
 FROM toolchain AS build-vision
 RUN --mount=from=torch,target=/mnt pip install --no-cache-dir /mnt/*.whl
 ARG BUILD_VERSION
-RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache --mount=type=secret,id=ccache-remote \
+RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
+    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
     build-wheel
 
 # XLA's Bazel workspace takes its parent folder for the torch source.
@@ -55,6 +59,8 @@ RUN --mount=source=.ci/docker/install,target=/install \
     --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
     command -v bazel || /install/conda "bazel=$BAZEL_VERSION"
 COPY .ci/docker/with-bazel /usr/local/bin/
+# Bazel's actions run with a fixed PATH, which lacks conda's folder.
+RUN ln -sf /opt/conda/bin/python3 /usr/local/bin/python3
 WORKDIR /pytorch/xla
 COPY .bazelrc .bazelversion BUILD WORKSPACE build_util.py requirements* ./
 COPY bazel/ bazel/
@@ -67,7 +73,8 @@ COPY --from=arch-check /archs-checked /
 COPY plugin[s]/cud[a] plugins/cuda/
 ARG CUDA_ARCHS
 # Without a list, XLA compiles for 3.5, which CUDA 12 dropped.
-RUN --mount=type=cache,id=bazel,target=/bazel --mount=type=secret,id=remote-cache --mount=type=secret,id=gcloud-key \
+RUN --mount=type=cache,id=bazel,target=/bazel \
+    --mount=type=secret,id=remote-cache --mount=type=secret,id=gcloud-key --mount=type=secret,id=max-jobs \
     mkdir /wheels && touch /pytorch/WORKSPACE && \
     if [ -f plugins/cuda/setup.py ]; then \
       cd plugins/cuda && \
@@ -86,7 +93,8 @@ COPY codegen/ codegen/
 # From July to October 2025, the wheel held torchax too.
 COPY torcha[x]/torcha[x] torchax/torchax/
 COPY torch_xla/ torch_xla/
-RUN --mount=type=cache,id=bazel,target=/bazel --mount=type=secret,id=remote-cache --mount=type=secret,id=gcloud-key \
+RUN --mount=type=cache,id=bazel,target=/bazel \
+    --mount=type=secret,id=remote-cache --mount=type=secret,id=gcloud-key --mount=type=secret,id=max-jobs \
     make-repository && GIT_VERSIONED_XLA_BUILD=0 with-bazel build-wheel
 
 FROM scratch AS torch-cuda-wheel
@@ -118,6 +126,7 @@ RUN --mount=source=.ci/docker/install,target=/install \
     --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
     /install/conda --file /conda-runtime.txt --file /conda-test.txt "python=$PYTHON_VERSION"
 ENV PATH=/opt/conda/bin:$PATH
+RUN --mount=source=.ci/docker/pip-test.txt,target=/pip-test.txt pip install --no-cache-dir --requirement /pip-test.txt
 RUN --mount=from=torch,target=/mnt/torch --mount=from=vision,target=/mnt/vision --mount=from=plugin,target=/mnt/plugin \
     pip install --no-cache-dir /mnt/*/*.whl
 

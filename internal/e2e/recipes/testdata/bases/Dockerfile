@@ -13,34 +13,38 @@ RUN printf '[global]\nno-index = true\nfind-links = /srv/wheels\n' >/etc/pip.con
 
 FROM debian AS conda-forge
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
-ENV CONDA_OVERRIDE_CUDA=12.1
+ENV CONDA_OVERRIDE_CUDA=12.6
 
 FROM conda-forge AS nvcc
 RUN micromamba create -q -y -p /usr/local/cuda -c conda-forge \
-      cuda-version=12.1 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump && \
+      cuda-version=12.6 cuda-nvcc-impl cuda-nvcc-tools cuda-cudart-dev cuda-cuobjdump && \
     cd /usr/local/cuda && rm lib/libstdc++* lib/libgcc* lib/libgomp*
 
 # The recipes' own scripts run here, once. In the tests' builds they then find little left to do.
-FROM debian AS runtime
+FROM debian AS plain-runtime
 RUN --mount=from=recipe,target=/recipe --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
     /recipe/install/gcc 11 && /recipe/install/apt libaio-dev && \
-    /recipe/install/conda --file /recipe/conda-runtime.txt python=3.11
+    /recipe/install/conda --file /recipe/conda-runtime.txt python=3.10
 COPY --from=nvcc /usr/local/cuda/bin/cuobjdump /usr/local/bin/
 
-FROM runtime AS devel
-RUN --mount=from=recipe,target=/recipe --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
-    /recipe/install/apt git make patch pkg-config zlib1g-dev && \
-    /recipe/install/conda --file /recipe/conda-runtime.txt --file /recipe/conda-build.txt python=3.11
-COPY --from=nvcc /usr/local/cuda /usr/local/cuda
-COPY bazel /usr/local/bin/
-ENV PATH=/usr/local/cuda/bin:$PATH HPCX_UCC_DIR=/opt/hpcx/ucc HPCX_UCX_DIR=/opt/hpcx/ucx
-
-FROM runtime AS requirements
-RUN for name in alpha beta gamma; do \
+FROM plain-runtime AS requirements
+RUN for name in alpha beta gamma expecttest; do \
       mkdir /$name && cd /$name && touch $name.py && \
       printf '[project]\nname = "%s"\nversion = "1.0"\n' $name >pyproject.toml && \
       /opt/conda/bin/pip wheel -q --no-build-isolation -w /srv/wheels . || exit; \
     done
+
+FROM plain-runtime AS runtime
+COPY --from=requirements /srv/wheels /srv/wheels
+
+FROM runtime AS devel
+RUN --mount=from=recipe,target=/recipe --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
+    /recipe/install/apt git make patch pkg-config zlib1g-dev && \
+    /recipe/install/conda --file /recipe/conda-runtime.txt --file /recipe/conda-build.txt python=3.10 absl-py
+COPY --from=nvcc /usr/local/cuda /usr/local/cuda
+RUN mkdir -p /usr/local/cuda/include && printf '#define NCCL_MAJOR 2\n#define NCCL_MINOR 30\n' >/usr/local/cuda/include/nccl.h
+COPY bazel /usr/local/bin/
+ENV PATH=/usr/local/cuda/bin:$PATH HPCX_UCC_DIR=/opt/hpcx/ucc HPCX_UCX_DIR=/opt/hpcx/ucx
 
 # Of cuDNN, only the two small libraries that it takes to ask for its version.
 FROM conda-forge AS cuda-front

@@ -9,6 +9,6 @@ setup(
     packages=["flash_attn"],
     # The real one takes any torch. This is the bound that a nightly's version must satisfy.
     install_requires=["torch>=2.0.0"],
-    ext_modules=[Extension("flash_attn_cuda", ["csrc/flash_attn/flash_api.cpp"])],
+    ext_modules=[Extension("flash_attn_cuda", ["csrc/flash_attn/flash_api.cpp"], extra_compile_args=["-O3", "-std=c++17"])],
     cmdclass={"build_ext": BuildExtension},
 )

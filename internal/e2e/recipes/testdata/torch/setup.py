@@ -5,6 +5,8 @@ from setuptools import Distribution, setup
 
 from tools.generate_torch_version import get_torch_version
 
+python_min_version = (3, 8, 0)
+
 
 class Binary(Distribution):
     def has_ext_modules(self):
@@ -17,6 +19,6 @@ setup(
     name="torch",
     version=get_torch_version(),
     packages=["torch", "torch.utils"],
-    package_data={"torch": ["*.so", "lib/*.so", "include/*.h"]},
+    package_data={"torch": ["*.so", "lib/*.so", "include/ATen/*.h"]},
     distclass=Binary,
 )

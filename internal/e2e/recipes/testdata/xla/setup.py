@@ -17,12 +17,13 @@ class Bazel(build_ext):
 
 commit = check_output(["git", "rev-parse", "HEAD"], text=True)
 Path(".gitignore").read_text()
-version = "2.9.0" if os.environ.get("GIT_VERSIONED_XLA_BUILD") == "0" else "2.9.0+git" + commit[:7]
+version = "2.8.0" if os.environ.get("GIT_VERSIONED_XLA_BUILD") == "0" else "2.8.0+git" + commit[:7]
 setup(
     name="torch_xla",
     version=version,
     long_description=Path("README.md").read_text(),
-    packages=["torch_xla"],
+    python_requires=">=3.10.0",
+    packages=["torch_xla", "torch_xla.core"],
     install_requires=["absl-py", "numpy", "pyyaml", "requests"],
     ext_modules=[Extension("_XLAC", [])],
     cmdclass={"build_ext": Bazel},

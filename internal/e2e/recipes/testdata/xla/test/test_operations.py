@@ -1,3 +1,4 @@
+import expecttest  # The real one gets it through torch.testing.
 import torch
 import torch_xla
 import torch_xla_cuda_plugin

@@ -9,6 +9,10 @@ from setuptools.command.build_ext import build_ext
 TORCH = Path(__file__).parents[1]
 
 
+def standard():
+    return "-std=c++20" if "C++20" in (TORCH / "include/ATen/ATen.h").read_text() else "-std=c++17"
+
+
 def arch_flags():
     archs = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
     if not archs:
@@ -24,13 +28,16 @@ class BuildExtension(build_ext):
     def build_extension(self, ext):
         output = Path(self.get_ext_fullpath(ext.name))
         output.parent.mkdir(parents=True, exist_ok=True)
-        inputs = []
+        cxx, inputs = os.environ.get("CXX", "c++"), []
         for source in ext.sources:
             if source.endswith(".cu"):
                 nvcc = shlex.split(os.environ.get("PYTORCH_NVCC", "nvcc"))
                 self.spawn([*nvcc, "-c", "-Xcompiler", "-fPIC", *arch_flags(), source, "-o", source + ".o"])
                 inputs += [source + ".o", "-L/usr/local/cuda/lib", "-lcudart_static"]
             else:
-                inputs.append(source)
-        flags = [f"-I{TORCH}/include", f"-L{TORCH}/lib", "-ltorch", *shlex.split(os.environ.get("LDFLAGS", ""))]
-        self.spawn([os.environ.get("CXX", "c++"), "-shared", "-fPIC", *inputs, *flags, "-o", str(output)])
+                # The last -std counts. No launcher goes before the compiler.
+                flags = [f"-I{TORCH}/include/ATen", standard(), *("-I" + folder for folder in ext.include_dirs), *ext.extra_compile_args]
+                self.spawn([cxx, "-c", "-fPIC", *flags, source, "-o", source + ".o"])
+                inputs.append(source + ".o")
+        flags = [f"-L{TORCH}/lib", *("-L" + folder for folder in ext.library_dirs), *("-l" + name for name in ["torch", *ext.libraries])]
+        self.spawn([cxx, "-shared", *inputs, *flags, *shlex.split(os.environ.get("LDFLAGS", "")), "-o", str(output)])

@@ -1,5 +1,7 @@
 #include "ATen.h"
 
-static_assert(__cplusplus >= 201703L, "the compiler must default to C++17");
+#ifdef USE_SYSTEM_NCCL
+#include "torch/csrc/distributed/c10d/NCCLUtils.hpp"
+#endif
 
 int at_add(int a, int b) { return a + b; }

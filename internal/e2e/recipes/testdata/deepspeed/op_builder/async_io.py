@@ -1,0 +1,2 @@
+def cxx_flags():
+    return ["-std=c++14"]

@@ -1,0 +1,6 @@
+def cpu_flags():
+    return ["-march=native", "-D__AVX512__"]
+
+
+def cxx_flags():
+    return ["-O3", "-std=c++17"]

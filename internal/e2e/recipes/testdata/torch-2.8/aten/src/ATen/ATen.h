@@ -1,0 +1,8 @@
+#pragma once
+
+#if __cplusplus < 201703L
+#error C++17 or later compatible compiler is required to use ATen.
+#endif
+
+extern "C" int at_add(int a, int b);
+extern "C" int at_answer();

@@ -1,0 +1,4 @@
+set(CUDA_VERSION ${CMAKE_CUDA_COMPILER_VERSION})
+if(CUDA_VERSION VERSION_LESS 11.0)
+  message(FATAL_ERROR "PyTorch requires CUDA 11.0 or above.")
+endif()

@@ -1,0 +1,6 @@
+jobs:
+  build:
+    strategy:
+      matrix:
+        config:
+          - {runner: 'Ubuntu 22.04', arch: 'x64'}
