@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -33,7 +34,8 @@ type Request struct {
 	Compression string
 	Push        *Push // nil to have the image on this machine
 	NoCache     bool
-	Pull        bool // look for newer bases
+	Pull        bool   // look for newer bases
+	Policy      []byte // the Dockerfile's .rego file, if it has one
 	Log         io.Writer
 }
 
@@ -66,6 +68,9 @@ func (r *Request) Stage(selections []dockerctx.Selection) error {
 	for i, selection := range selections {
 		dir := r.path(filepath.Base(r.Dir) + "-" + strconv.Itoa(i))
 		if err := selection.Stage(dir); err != nil {
+			return err
+		}
+		if err := dockerctx.Redate(dir, selection.Files, time.Now()); err != nil {
 			return err
 		}
 		if i == 0 {

@@ -55,6 +55,11 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 	); err != nil {
 		return Result{}, err
 	}
+	if r.Policy != nil {
+		if err := os.WriteFile(r.path(dockerfile+".rego"), r.Policy, 0o600); err != nil {
+			return Result{}, err
+		}
+	}
 	if r.NoCache {
 		r.Settings.CacheFrom = nil
 	}

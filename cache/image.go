@@ -20,15 +20,21 @@ type Image struct {
 	Layers      []Blob
 	Children    []*Image
 	Platform    *v1.Platform // of a child
+
+	ArtifactType string
+	Subject      *v1.Descriptor    // the manifest that this one is about
+	Listing      map[string]string // of a child: the annotations of its entry in the index
 }
 
 // Document is the JSON of a manifest or an index.
 type Document struct {
 	SchemaVersion int               `json:"schemaVersion"`
 	MediaType     types.MediaType   `json:"mediaType,omitempty"`
+	ArtifactType  string            `json:"artifactType,omitempty"`
 	Config        *v1.Descriptor    `json:"config,omitempty"`
 	Layers        []v1.Descriptor   `json:"layers,omitzero"`
 	Manifests     []v1.Descriptor   `json:"manifests,omitzero"`
+	Subject       *v1.Descriptor    `json:"subject,omitempty"`
 	Annotations   map[string]string `json:"annotations,omitempty"`
 }
 
@@ -87,7 +93,7 @@ func (s Source) parse(raw []byte, inIndex bool) (*Image, error) {
 	if doc.Config == nil && (inIndex || len(doc.Manifests) == 0) {
 		return nil, fmt.Errorf("%s is neither an image nor an index of images", Hash(raw))
 	}
-	image := &Image{Raw: raw, MediaType: doc.MediaType, Annotations: doc.Annotations}
+	image := &Image{Raw: raw, MediaType: doc.MediaType, Annotations: doc.Annotations, ArtifactType: doc.ArtifactType, Subject: doc.Subject}
 	if doc.Config != nil {
 		image.Config = s.Blob(*doc.Config)
 		for _, layer := range doc.Layers {
@@ -100,14 +106,15 @@ func (s Source) parse(raw []byte, inIndex bool) (*Image, error) {
 		if err != nil {
 			return nil, err
 		}
-		child.Platform, image.Children = descriptor.Platform, append(image.Children, child)
+		child.Platform, child.Listing = descriptor.Platform, descriptor.Annotations
+		image.Children = append(image.Children, child)
 	}
 	return image, nil
 }
 
 // Sealed returns the image with Raw written afresh from its other fields.
 func (i Image) Sealed() *Image {
-	doc := Document{SchemaVersion: 2, MediaType: i.MediaType, Annotations: i.Annotations}
+	doc := Document{SchemaVersion: 2, MediaType: i.MediaType, Annotations: i.Annotations, ArtifactType: i.ArtifactType, Subject: i.Subject}
 	if i.Children == nil {
 		doc.Config, doc.Layers = &i.Config.Descriptor, []v1.Descriptor{}
 	}
@@ -137,7 +144,7 @@ func (i *Image) Digest() v1.Hash { return Hash(i.Raw) }
 
 // Descriptor describes the manifest.
 func (i *Image) Descriptor() v1.Descriptor {
-	return v1.Descriptor{MediaType: i.MediaType, Size: int64(len(i.Raw)), Digest: i.Digest(), Platform: i.Platform}
+	return v1.Descriptor{MediaType: i.MediaType, Size: int64(len(i.Raw)), Digest: i.Digest(), Platform: i.Platform, Annotations: i.Listing}
 }
 
 // Manifests returns the children of an index, or else the image itself.
@@ -159,6 +166,14 @@ func (i *Image) Blobs() []Blob {
 		}
 	}
 	return blobs
+}
+
+// Size adds up the blobs.
+func (i *Image) Size() (total int64) {
+	for _, blob := range i.Blobs() {
+		total += blob.Size
+	}
+	return total
 }
 
 // For returns the manifest for a platform. A lone manifest serves for any.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
+
+	"github.com/imgkey/imgkey/internal/fault"
 )
 
 // Options is a build to analyse.
@@ -46,7 +48,7 @@ type Analysis struct {
 	BuilderArgs map[string]string // those of the given args that may reach it
 	Bundle      *Bundle           // the whole build, when it is simple enough to need no builder
 
-	file    *dockerfile
+	name    string // of the Dockerfile. Its syntax tree is not kept, since a matrix holds thousands of these.
 	sources []source
 }
 
@@ -63,6 +65,7 @@ type Arg struct {
 // analyzer holds the state of one analysis.
 type analyzer struct {
 	*Analysis
+	file       *dockerfile
 	options    Options
 	globals    variables
 	globalUses map[string][]string // the args that each global's default refers to
@@ -80,8 +83,8 @@ func Analyze(options Options) (*Analysis, error) {
 		return nil, err
 	}
 	a := &analyzer{
-		Analysis: &Analysis{file: file, BuilderArgs: map[string]string{}},
-		options:  options, globalUses: map[string][]string{}, argValues: map[string][]string{},
+		Analysis: &Analysis{name: file.name, BuilderArgs: map[string]string{}}, file: file,
+		options: options, globalUses: map[string][]string{}, argValues: map[string][]string{},
 	}
 	if err := a.readGlobals(cmp.Or(options.Target, target.Name, "default")); err != nil {
 		return nil, err
@@ -91,6 +94,9 @@ func Analyze(options Options) (*Analysis, error) {
 	}
 	a.readDirectives()
 	a.collectArgs()
+	if err := a.checkEpoch(); err != nil {
+		return nil, err
+	}
 	a.canonicalize(target)
 
 	root := target
@@ -172,6 +178,18 @@ func (a *analyzer) collectArgs() {
 		}
 		a.Args = append(a.Args, Arg{name, values})
 	}
+}
+
+// checkEpoch refuses a SOURCE_DATE_EPOCH that names a stage or a context. The builder would take the time from
+// something that is not in the key.
+func (a *analyzer) checkEpoch() error {
+	for _, value := range a.argValues["SOURCE_DATE_EPOCH"] {
+		name := strings.TrimPrefix(value, "=")
+		if _, isContext := a.namedContext(name); isContext || name == "context" || a.file.named(name, len(a.file.stages)) != nil {
+			return fault.Invalid("%s: SOURCE_DATE_EPOCH=%s takes its time from outside the key: give it a number of seconds", a.file.name, name)
+		}
+	}
+	return nil
 }
 
 func (a *analyzer) readDirectives() {

@@ -50,6 +50,9 @@ func parseDockerfile(name string, text []byte) (*dockerfile, error) {
 	if err != nil {
 		return nil, d.syntaxError(err)
 	}
+	if countStages(parsed.AST) > maxStages {
+		return nil, fault.Invalid("%s has over %d stages: split it into several Dockerfiles", name, maxStages)
+	}
 	stages, globals, err := instructions.Parse(parsed.AST, linter.New(&linter.Config{}))
 	if err != nil {
 		return nil, d.syntaxError(err)
@@ -66,6 +69,18 @@ func parseDockerfile(name string, text []byte) (*dockerfile, error) {
 		}
 	}
 	return d, nil
+}
+
+// maxStages bounds the memory of an analysis, in which each stage has a copy of its parent's variables.
+const maxStages = 1000
+
+func countStages(file *parser.Node) (n int) {
+	for _, node := range file.Children {
+		if strings.EqualFold(node.Value, "from") {
+			n++
+		}
+	}
+	return n
 }
 
 func (d *dockerfile) errorf(line int, format string, args ...any) error {

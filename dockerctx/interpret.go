@@ -1,8 +1,10 @@
 package dockerctx
 
 import (
+	"maps"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -47,6 +49,10 @@ func (a *analyzer) interpret(s *stage, node *parser.Node) error {
 }
 
 func (a *analyzer) declare(s *stage, c *instructions.ArgCommand, expand instructions.SingleWordExpander) (err error) {
+	before := s.vars
+	if len(c.Args) > 1 {
+		before.values = maps.Clone(before.values)
+	}
 	for _, arg := range c.Args {
 		value, set := a.options.Args[arg.Key]
 		switch {
@@ -58,6 +64,10 @@ func (a *analyzer) declare(s *stage, c *instructions.ArgCommand, expand instruct
 			}
 			set = true
 			a.useArg(arg.Key, value, true)
+			// Whether a default sees the args before it on its own line depends on the builder's version.
+			if other, _, _ := before.expand(a.file.lexer, *arg.Value); other != value {
+				value = sharedStart(value, other) + unknown
+			}
 		default:
 			value, set = a.globals.values[arg.Key]
 			a.useGlobal(arg.Key)
@@ -67,6 +77,13 @@ func (a *analyzer) declare(s *stage, c *instructions.ArgCommand, expand instruct
 		}
 	}
 	return nil
+}
+
+func sharedStart(a, b string) string {
+	for !strings.HasPrefix(b, a) || !utf8.ValidString(a) {
+		a = a[:len(a)-1]
+	}
+	return a
 }
 
 func (a *analyzer) copy(current *step, c *instructions.CopyCommand, expand instructions.SingleWordExpander) error {

@@ -17,70 +17,114 @@ type Include struct {
 	To   string // in the context
 }
 
-// overlay is a tree with one include laid over it. Folders merge; anything else hides what is below.
+// overlay is a tree with includes laid over it, each over those before it. Folders merge; anything else hides
+// what is below. It finds the includes of a path by look-ups, since a glob may bring thousands.
 type overlay struct {
-	lower Tree
-	Include
+	lower    Tree
+	includes []Include
+	at       map[string][]int // the includes that land on a path
+	below    map[string][]int // those that land below it
 }
 
-// upper returns the include's own entry at name: one of its files, or a folder on the way to it.
-func (o overlay) upper(name string) (Entry, error) {
-	if rel, ok := Within(o.To, name); ok {
-		entry, err := o.Tree.Stat(join(o.From, rel))
-		entry.Name = path.Base(name)
-		return entry, err
+func newOverlay(lower Tree, includes []Include) overlay {
+	o := overlay{lower, includes, map[string][]int{}, map[string][]int{}}
+	for i, include := range includes {
+		o.at[include.To] = append(o.at[include.To], i)
+		for dir := include.To; dir != path.Dir(dir); {
+			dir = path.Dir(dir)
+			o.below[dir] = append(o.below[dir], i)
+		}
 	}
-	if _, ok := Within(name, o.To); ok {
-		return Entry{Name: path.Base(name), Kind: Folder}, nil
+	return o
+}
+
+// covering returns the includes that land on name or above it, lowest first.
+func (o overlay) covering(name string) []int {
+	found := slices.Clone(o.at[name])
+	for name != path.Dir(name) {
+		name = path.Dir(name)
+		found = append(found, o.at[name]...)
 	}
-	return Entry{}, fs.ErrNotExist
+	slices.Sort(found)
+	return found
+}
+
+// source returns where an include that covers name has it.
+func (i Include) source(name string) string {
+	rel, _ := Within(i.To, name)
+	return join(i.From, rel)
+}
+
+// top returns the highest include with a file at name, or -1.
+func (o overlay) top(name string) (int, Entry, error) {
+	for _, i := range slices.Backward(o.covering(name)) {
+		if entry, err := o.includes[i].Tree.Stat(o.includes[i].source(name)); !errors.Is(err, fs.ErrNotExist) {
+			entry.Name = path.Base(name)
+			return i, entry, err
+		}
+	}
+	return -1, Entry{}, nil
 }
 
 func (o overlay) Stat(name string) (Entry, error) {
-	if entry, err := o.upper(name); !errors.Is(err, fs.ErrNotExist) {
-		return entry, err
+	i, entry, err := o.top(name)
+	switch below := o.below[name]; {
+	case len(below) > 0 && below[len(below)-1] > i:
+		return Entry{Name: path.Base(name), Kind: Folder}, nil
+	case i < 0:
+		return o.lower.Stat(name)
 	}
-	return o.lower.Stat(name)
+	return entry, err
 }
 
 func (o overlay) Open(name string) (io.ReadCloser, error) {
-	if rel, ok := Within(o.To, name); ok {
-		if _, err := o.upper(name); err == nil {
-			return o.Tree.Open(join(o.From, rel))
-		}
+	if i, _, _ := o.top(name); i >= 0 {
+		return o.includes[i].Tree.Open(o.includes[i].source(name))
 	}
 	return o.lower.Open(name)
 }
 
 func (o overlay) ReadDir(name string) ([]Entry, error) {
-	above, err := o.upperDir(name)
-	if errors.Is(err, fs.ErrNotExist) {
+	covering := o.covering(name)
+	if len(covering)+len(o.below[name]) == 0 {
 		return o.lower.ReadDir(name)
-	} else if err != nil {
-		return nil, err
-	}
-	var below []Entry
-	if entry, err := o.lower.Stat(name); err == nil && entry.Kind == Folder {
-		if below, err = o.lower.ReadDir(name); err != nil {
-			return nil, err
-		}
 	}
 	merged := map[string]Entry{}
-	for _, entry := range slices.Concat(below, above) {
-		merged[entry.Name] = entry
+	if err := mergeDir(merged, o.lower, name); err != nil {
+		return nil, err
+	}
+	for _, i := range slices.Sorted(slices.Values(append(covering, o.below[name]...))) {
+		include := o.includes[i]
+		var err error
+		if rest, leadsTo := Within(name, include.To); !leadsTo || name == include.To {
+			err = mergeDir(merged, include.Tree, include.source(name))
+		} else if next, _, deeper := strings.Cut(rest, "/"); deeper {
+			merged[next] = Entry{Name: next, Kind: Folder}
+		} else {
+			var entry Entry
+			entry, err = include.Tree.Stat(include.From)
+			entry.Name = next
+			merged[next] = entry
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	return slices.SortedFunc(maps.Values(merged), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
-func (o overlay) upperDir(name string) ([]Entry, error) {
-	if rel, ok := Within(o.To, name); ok {
-		return o.Tree.ReadDir(join(o.From, rel))
+// mergeDir lays what a tree has at name over the entries of a folder.
+func mergeDir(merged map[string]Entry, tree Tree, name string) error {
+	switch entry, err := tree.Stat(name); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil || entry.Kind != Folder:
+		clear(merged)
+		return err
 	}
-	rest, ok := Within(name, o.To)
-	if !ok {
-		return nil, fs.ErrNotExist
+	entries, err := tree.ReadDir(name)
+	for _, entry := range entries {
+		merged[entry.Name] = entry
 	}
-	next, _, _ := strings.Cut(rest, "/")
-	entry, err := o.upper(join(name, next))
-	return []Entry{entry}, err
+	return err
 }

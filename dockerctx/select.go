@@ -34,14 +34,29 @@ type source struct {
 	guessed  bool // widened from an unknown value, so a match may be one that the build never opens
 }
 
+func (s source) id() string {
+	return fmt.Sprintf("%q %q %t %t\n", inContext(s.pattern), s.excludes, s.parents, s.guessed)
+}
+
+// Reads returns a text that two analyses share only if they select the same from a context of this name.
+func (a *Analysis) Reads(context string) string {
+	var text strings.Builder
+	for _, src := range a.sources {
+		if src.context == context {
+			text.WriteString(src.id())
+		}
+	}
+	return text.String()
+}
+
 // Select finds the files that the analysed build reads from a context.
 func (a *Analysis) Select(context Context) (Selection, error) {
 	tree, err := context.Ignore.apply(context.Tree)
 	if err != nil {
 		return Selection{}, err
 	}
-	for _, include := range context.Includes {
-		tree = overlay{tree, include}
+	if len(context.Includes) > 0 {
+		tree = newOverlay(tree, context.Includes)
 	}
 	s := &Selection{Name: context.Name, Tree: tree}
 	for _, include := range context.Includes {
@@ -49,12 +64,19 @@ func (a *Analysis) Select(context Context) (Selection, error) {
 			return Selection{}, fmt.Errorf("including %s: %w", include.To, err)
 		}
 	}
+	added, distinct := map[string]bool{}, 0
 	for _, src := range a.sources {
-		if src.context != context.Name {
+		id := src.id()
+		if src.context != context.Name || added[id] {
 			continue
 		}
+		// Sources overlap, so repeats are dropped whenever they may make up half of the list.
+		if added[id] = true; len(s.Files) > 2*distinct {
+			s.Files = Sorted(s.Files)
+			distinct = len(s.Files)
+		}
 		if err := s.add(src); err != nil {
-			return Selection{}, fmt.Errorf("%s:%d: %w", a.file.name, src.line, err)
+			return Selection{}, fmt.Errorf("%s:%d: %w", a.name, src.line, err)
 		}
 	}
 	s.Files = Sorted(s.Files)

@@ -16,7 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// StagedTime is the mtime of every staged file. It is after 1980 because zip files, wheels among them, need that.
+// StagedTime is the mtime of a staged file until it is redated, and in an image that imgkey assembles.
+// It is after 1980 because zip files, wheels among them, need that.
 var StagedTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Mode is the permissions that a file of this kind has in a build, as in a git checkout under umask 022.
@@ -78,17 +79,25 @@ func (s Selection) copyChecked(file File, dest string) error {
 	return nil
 }
 
-// Normalize gives dir and the files in it the modes and the mtime that a build sees.
+// Normalize gives dir and the files in it the modes that a build sees, and StagedTime.
 func Normalize(dir string, files []File) error {
-	staged := unix.NsecToTimeval(StagedTime.UnixNano())
 	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
-		name := filepath.Join(dir, file.Path)
 		if file.Kind != Link {
-			if err := os.Chmod(name, file.Kind.Mode()); err != nil {
+			if err := os.Chmod(filepath.Join(dir, file.Path), file.Kind.Mode()); err != nil {
 				return err
 			}
 		}
-		if err := unix.Lutimes(name, []unix.Timeval{staged, staged}); err != nil {
+	}
+	return Redate(dir, files, StagedTime)
+}
+
+// Redate gives dir and the files in it one mtime. A builder must see the present, as in a fresh checkout: else make
+// and Python take an edited file for the one whose results a cache mount or a base holds.
+func Redate(dir string, files []File, to time.Time) error {
+	mtime := unix.NsecToTimeval(to.UnixNano())
+	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
+		name := filepath.Join(dir, file.Path)
+		if err := unix.Lutimes(name, []unix.Timeval{mtime, mtime}); err != nil {
 			return &fs.PathError{Op: "lutimes", Path: name, Err: err}
 		}
 	}

@@ -41,6 +41,32 @@ func (in Inputs) Summary() Summary {
 	return in.summarize(func(name string) string { return rollUp(name, depth) })
 }
 
+// SummaryShowing is Summary with a digest in place of each arg's value for which mayShow is false.
+func (in Inputs) SummaryShowing(mayShow func(name, value string) bool) Summary {
+	summary := in.Summary()
+	for _, record := range in {
+		if record.Label != Arg {
+			continue
+		}
+		for _, state := range record.Words[1:] {
+			if value, set := strings.CutPrefix(state, "="); set && value != "" && !mayShow(record.Words[0], value) {
+				name := string(Arg) + " " + record.Words[0]
+				summary[name] = hidden(summary[name])
+			}
+		}
+	}
+	return summary
+}
+
+// hidden returns the digest that stands for a value, or for a digest itself.
+func hidden(value string) string {
+	if strings.HasPrefix(value, "#") {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value + "\n"))
+	return "#" + hex.EncodeToString(sum[:6])
+}
+
 // SummaryLike lists every file by name, except in the folders that other has rolled up.
 func (in Inputs) SummaryLike(other Summary) Summary {
 	return in.summarize(func(name string) string {
@@ -154,7 +180,7 @@ func (in Inputs) Diff(before Summary) []string {
 			changes = append(changes, subject+" added")
 		case !has:
 			changes = append(changes, subject+" removed")
-		case old == now:
+		case hidden(old) == hidden(now):
 		case strings.HasPrefix(old, "#") || strings.HasPrefix(now, "#"):
 			changes = append(changes, subject+" changed")
 		default:

@@ -42,7 +42,7 @@ func (r *Resolver) LogInDocker(ctx context.Context) error {
 	if !r.online() {
 		return nil
 	}
-	credentials, err := r.site.Registry.ECRLogin(ctx)
+	credentials, err := r.registry.ECRLogin(ctx)
 	if credentials == nil || err != nil {
 		return err
 	}

@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/publish"
 )
 
 // Explanation is what is in a key.
@@ -28,9 +30,9 @@ func (r *Resolver) Explain(ctx context.Context, name string) (Explanation, error
 	if err != nil {
 		return Explanation{}, err
 	}
-	explanation := Explanation{Result: resultOf(image, "", ""), Inputs: image.Inputs, Warnings: image.Notes}
-	if image.Script != nil {
-		explanation.Outside = image.Script.Outside
+	explanation := Explanation{Result: resultOf(image, "", flow.Found{}), Inputs: image.Inputs, Warnings: image.Notes}
+	if image.Recipe.Script != nil {
+		explanation.Outside = image.Recipe.Script.Outside
 	}
 	return explanation, nil
 }
@@ -44,7 +46,7 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 	}
 	_, notRevision := r.project.Git.Commit(ctx, against)
 	if notRevision == nil {
-		old, err := r.project.ImageAt(ctx, against, image)
+		old, err := r.project.TargetAt(ctx, against, image)
 		if err != nil {
 			return nil, fmt.Errorf("at %s: %w", against, err)
 		}
@@ -68,66 +70,11 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 
 // recorded reads an image's annotations, from this machine if it has the image and else from its registry.
 func (r *Resolver) recorded(ctx context.Context, ref cache.Ref) (cache.Meta, error) {
-	for _, entry := range r.site.Index.All() {
-		if entry.Ref == ref.String() && entry.Meta.Inputs != nil {
-			return entry.Meta, nil
-		}
+	if meta := r.machine.Latest(func(entry index.Entry) bool { return entry.Ref == ref.String() }); meta.Inputs != nil {
+		return meta, nil
 	}
 	if r.offline || strings.HasPrefix(ref.Repo, "localhost/") || !ref.IsDigest() && strings.ContainsAny(ref.Tag, "/~^@{ ") {
 		return cache.Meta{}, cache.ErrNotFound
 	}
-	return r.published(ctx, ref)
-}
-
-func (r *Resolver) published(ctx context.Context, ref cache.Ref) (cache.Meta, error) {
-	raw, err := r.site.Registry.Manifest(ctx, ref)
-	if err != nil {
-		return cache.Meta{}, err
-	}
-	doc, err := cache.ParseDocument(raw)
-	return cache.ReadMeta(doc.Annotations), err
-}
-
-// last returns what the last image of the same name records: the registry's, else this machine's newest.
-func (r *Resolver) last(ctx context.Context, image *project.Image) (last cache.Meta) {
-	if r.online() {
-		if meta, err := r.published(ctx, image.Tag(cache.LastTag, "")); err == nil && meta.Inputs != nil {
-			return meta
-		}
-	}
-	for _, entry := range r.site.Index.All() {
-		meta := entry.Meta
-		if cache.ParseRef(entry.Ref).Repo == image.Ref.Repo && meta.Variant == image.Variant && meta.Inputs != nil && meta.Published.After(last.Published) {
-			last = meta
-		}
-	}
-	return last
-}
-
-// whyMiss says what differs from the last image of the same name. It needs no history.
-func (r *Resolver) whyMiss(ctx context.Context, image *project.Image) string {
-	last := r.last(ctx, image)
-	switch changes := image.Inputs.Diff(last.Inputs); {
-	case last.Inputs == nil:
-		return "no earlier image of this name records its inputs"
-	case len(changes) > 0 && last.Revision != "":
-		return fmt.Sprintf("since the last image (commit %.7s):\n  %s", last.Revision, abridge(changes, "\n  "))
-	case len(changes) > 0:
-		return "since the last image:\n  " + abridge(changes, "\n  ")
-	case last.Key != image.Key:
-		return "its inputs differ from the last image's only in which platform or folder has them"
-	case r.project.KeyMode == GitTreeKeys:
-		return "the last image has the same inputs, and only its tag differs"
-	default:
-		return "the last image had the same key, and is gone"
-	}
-}
-
-func (x *run) explainMiss(ctx context.Context, image *project.Image) {
-	if !x.forced[image] {
-		x.log.Infof("%s: miss; %s", image.ID(), x.whyMiss(ctx, image))
-	}
-	for _, note := range image.Notes {
-		x.log.Warnf("%s", note)
-	}
+	return publish.Recorded(ctx, r.registry, ref)
 }

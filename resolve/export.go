@@ -1,20 +1,22 @@
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"os"
+	"path/filepath"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/local"
-	"github.com/imgkey/imgkey/cache/pack"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/internal/safefile"
-	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/site"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/place"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // ExportFiles writes the files of one image into dir. It builds nothing, and needs no engine for an image
@@ -23,75 +25,36 @@ func (r *Resolver) ExportFiles(ctx context.Context, name, dir string) (Result, e
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return Result{}, fault.Invalid("%s is not a folder: name one with -o, or pass --format oci for an archive", dir)
 	}
-	return r.export(ctx, name, func(image *project.Image, m *made) error {
-		if m.packed == nil {
-			if err := r.unpack(ctx, image, m, nil); err != nil {
-				return err
-			}
-			return pack.Extract(ctx, m.unpacked[0], dir)
-		}
-		manifest, err := r.platformOf(m.packed)
-		if err != nil {
-			return err
-		}
-		return r.withLayers(ctx, image, manifest, func(readable *cache.Image) (err error) {
-			var unpacked v1.Image
-			if unpacked, err = readable.Unpacked(ctx); err == nil {
-				err = pack.Extract(ctx, unpacked, dir)
-			}
-			return err
-		})
+	return r.export(ctx, name, func(t target.Target, image artifact.Artifact) (string, error) {
+		return r.machine.WriteFiles(ctx, t, image, dir)
 	})
 }
 
 // ExportArchive writes one image as an OCI archive, which Import and `docker load` read.
 func (r *Resolver) ExportArchive(ctx context.Context, name, path string) (Result, error) {
-	return r.export(ctx, name, func(image *project.Image, m *made) error {
-		packed, err := r.packAsBuilt(ctx, image, m)
-		if err != nil {
-			return err
-		}
-		if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-			return fault.Invalid("%s is not a plain file: name the archive's own path with -o", path)
-		}
-		for try := 1; ; try++ {
-			err := writeArchive(ctx, path, image.Ref, packed)
-			if try == archiveTries || !errors.Is(err, cache.ErrCorrupt) || !errors.Is(err, fault.ErrRegistry) {
-				return err
-			}
-		}
+	return r.export(ctx, name, func(t target.Target, image artifact.Artifact) (string, error) {
+		return place.WriteArchive(ctx, t, image, path)
 	})
 }
 
-// archiveTries is how often an archive is begun, when its layers arrive corrupt.
-const archiveTries = 3
-
-func writeArchive(ctx context.Context, path string, ref cache.Ref, packed *cache.Image) error {
-	archive, w := io.Pipe()
-	defer archive.Close()
-	go func() { w.CloseWithError(cache.WriteArchive(ctx, w, ref, packed)) }()
-	return safefile.Copy(path, archive)
-}
-
-func (r *Resolver) export(ctx context.Context, name string, write func(*project.Image, *made) error) (Result, error) {
-	image, err := r.one(ctx, name)
+func (r *Resolver) export(ctx context.Context, name string, write func(target.Target, artifact.Artifact) (string, error)) (Result, error) {
+	t, err := r.one(ctx, name)
 	if err != nil {
 		return Result{}, err
 	}
-	unlock, err := r.lockKey(ctx, image)
+	unlock, err := r.gate().Lock(ctx, t)
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
-	m, err := r.obtain(ctx, image)
+	image, err := flow.Get(ctx, r.sources(), t)
 	if err != nil {
-		return Result{}, err
+		return Result{}, r.explainAbsence(ctx, t, err)
 	}
-	defer m.cleanUp()
-	if err := write(image, m); err != nil || m.packed == nil {
-		return resultOf(image, Hit, m.engineImage), err
-	}
-	return resultOf(image, Hit, m.packed.Digest().String()), nil
+	defer image.Close()
+	t = t.Holding(cmp.Or(image.Meta().Key, t.Key))
+	digest, err := write(t, image)
+	return resultOf(t, Hit, flow.Found{Digest: digest}), err
 }
 
 // Import puts the images of an archive that ExportArchive wrote into the local store, where their keys then hit.
@@ -117,12 +80,17 @@ func (r *Resolver) Import(ctx context.Context, path string) ([]Result, error) {
 		if meta.Key == "" || entry.Ref.Tag == "" {
 			return results, fault.Invalid("%s holds an image that records no key: make it with `imgkey export --format oci`", path)
 		}
-		if err := r.storeAs(ctx, entry.Ref, entry.Image); errors.Is(err, cache.ErrCorrupt) {
+		if _, err := reference.Parse(entry.Ref.String()); err != nil || entry.Ref.IsDigest() || digest.Digest(meta.Key).Validate() != nil {
+			return results, fault.Invalid("%s names its image %q with the key %q, which cannot be: make it with `imgkey export --format oci`", path, entry.Ref, meta.Key)
+		}
+		t := target.Target{Name: filepath.Base(entry.Ref.Repo), Variant: meta.Variant, Key: meta.Key, Ref: entry.Ref}
+		found, err := place.Store{Machine: *r.machine}.Put(ctx, t, artifact.Read(entry.Image), flow.KeepFirst)
+		if errors.Is(err, cache.ErrCorrupt) {
 			return results, fault.Invalid("%s is damaged (%w): export it again", path, err)
 		} else if err != nil {
 			return results, err
 		}
-		results = append(results, Result{Name: site.Name(entry.Ref, meta), Key: meta.Key, Ref: entry.Ref.String(), Digest: entry.Image.Digest().String(), Status: Hit})
+		results = append(results, resultOf(t, Hit, found))
 	}
 	return results, nil
 }

@@ -15,5 +15,5 @@ type (
 
 // Init writes imgkey.yaml for the project as it is, or a recipe. It never overwrites a file.
 func (r *Resolver) Init(ctx context.Context, request InitRequest) (InitReport, error) {
-	return scaffold.Write(ctx, r.site, r.project, request)
+	return scaffold.Write(ctx, r.machine.Dir, r.project, request)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/safefile"
+	"github.com/imgkey/imgkey/resolve/internal/base"
 	"github.com/imgkey/imgkey/resolve/internal/lockfile"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 	"github.com/imgkey/imgkey/resolve/internal/source"
@@ -45,14 +46,14 @@ func (r *Resolver) Lock(ctx context.Context, request LockRequest) ([]string, err
 	case r.project.Revision != "" && !request.Check:
 		return nil, fault.Invalid("the lock of a revision can only be checked: pass --check, or leave out --at")
 	}
-	dir, err := r.site.NewScratch()
+	dir, err := r.machine.Dir.NewScratch()
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Remove()
 	old, next := r.project.Lock, lockfile.New()
 	next.Hour = time.Now().UTC().Format(lockfile.HourLayout)
-	l := &locker{Resolver: r, LockRequest: request, next: r.project.WithLock(next), dir: dir.Path, remotes: map[string]*source.Remote{}, matched: map[string]bool{}}
+	l := &locker{Resolver: r, LockRequest: request, next: r.project.With(func(p *project.Project) { p.Lock = next }), dir: dir.Path, remotes: map[string]*source.Remote{}, matched: map[string]bool{}}
 	if err := l.pinSources(ctx); err != nil {
 		return nil, err
 	}
@@ -65,14 +66,14 @@ func (r *Resolver) Lock(ctx context.Context, request LockRequest) ([]string, err
 		}
 	}
 	changes := next.Changes(old)
-	if request.Check || len(changes) == 0 && !request.Update && old.Hour != "" {
+	if request.Check || len(changes) == 0 && old.Hour != "" && !(request.Update && r.project.UsesHour()) {
 		return changes, nil
 	}
 	text, err := next.Text()
 	if err != nil {
 		return nil, err
 	}
-	r.project = r.project.WithLock(next)
+	r.project = r.project.With(func(p *project.Project) { p.Lock = next })
 	return changes, safefile.Write(r.project.OnDisk(lockfile.FileName), text)
 }
 
@@ -146,14 +147,14 @@ func (l *locker) pinBases(ctx context.Context) error {
 	if l.next.Names() == nil {
 		return nil // A script's bases are its own affair.
 	}
-	images, err := l.next.Images(ctx)
+	images, err := l.next.Targets(ctx)
 	if err != nil {
 		return err
 	}
 	moving := map[string]bool{}
 	for _, image := range images {
 		whole := l.moves(image.Name, image.ID())
-		for _, b := range image.Builds {
+		for _, b := range image.Recipe.Builds {
 			for _, written := range b.Outside {
 				moving[written] = l.moves(written) || whole || moving[written]
 			}
@@ -162,7 +163,7 @@ func (l *locker) pinBases(ctx context.Context) error {
 	for written, moves := range moving {
 		pin, locked := l.project.Lock.Bases[written]
 		if moves || !locked {
-			digest, err := l.site.Registry.Head(ctx, baseRef(written))
+			digest, err := l.registry.Head(ctx, base.Ref(written))
 			if errors.Is(err, cache.ErrNotFound) {
 				return fault.Invalid("the base %s is not in its registry, so it cannot be pinned: correct its name, or push it", written)
 			} else if err != nil {

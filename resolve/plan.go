@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Values are those of a matrix cell, by axis. As JSON they are strings and objects.
@@ -28,51 +29,50 @@ type Planned struct {
 
 // Plan looks up the named images, or all, at once. It adds the missing parents of those that miss.
 func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error) {
-	wave, err := r.project.Images(ctx, names...)
-	if err != nil {
-		return nil, err
-	}
-	for _, image := range withAncestors(wave) {
-		if _, err := r.project.Aliases(ctx, image); err != nil {
-			return nil, err
-		}
+	wave, err := r.targets(ctx, names...)
+	if err == nil {
+		err = r.checkAliases(ctx, wave)
 	}
 	var plan []Planned
-	seen := slices.Clone(wave)
-	for asked := true; len(wave) > 0; asked = false {
-		results, err := r.statuses(ctx, wave)
-		if err != nil {
-			return nil, err
-		}
-		var parents []*project.Image
-		for i, image := range wave {
+	seen := map[cache.Ref]bool{}
+	for _, t := range wave {
+		seen[t.Ref] = true
+	}
+	for asked := true; len(wave) > 0 && err == nil; asked = false {
+		var results []Result
+		results, err = r.statuses(ctx, wave)
+		var parents []target.Target
+		for i, t := range wave {
 			if asked || results[i].Status == Miss {
-				plan = append(plan, Planned{Result: results[i], Depth: image.Depth, Values: image.Values})
+				plan = append(plan, Planned{Result: results[i], Depth: t.Depth, Values: r.project.Values(t)})
 			}
-			for _, parent := range image.Parents {
-				if results[i].Status == Miss && !slices.Contains(seen, parent) {
-					seen, parents = append(seen, parent), append(parents, parent)
+			for _, parent := range t.Parents {
+				if results[i].Status == Miss && !seen[parent.Ref] {
+					seen[parent.Ref], parents = true, append(parents, parent)
 				}
 			}
 		}
 		wave = parents
 	}
+	if err != nil {
+		return nil, err
+	}
 	return plan, nil
 }
 
-func (r *Resolver) statuses(ctx context.Context, images []*project.Image) ([]Result, error) {
-	results := make([]Result, len(images))
+func (r *Resolver) statuses(ctx context.Context, targets []target.Target) ([]Result, error) {
+	results := make([]Result, len(targets))
 	lookUps, ctx := errgroup.WithContext(ctx)
 	lookUps.SetLimit(registry.Parallelism)
-	for i, image := range images {
-		lookUps.Go(func() (err error) {
-			if results[i], err = r.status(ctx, image); err != nil || results[i].Status == Hit {
+	for i, t := range targets {
+		lookUps.Go(func() error {
+			found, _, err := flow.Stat(ctx, r.lookups(), t)
+			if results[i] = resultOf(t, Hit, found); !errors.Is(err, cache.ErrNotFound) {
 				return err
 			}
-			if !r.online() && r.localCopy(ctx, image) != nil {
-				results[i].Status = Hit
-			} else {
-				r.log.Infof("%s: miss; %s", image.ID(), r.whyMiss(ctx, image))
+			if r.online() || !r.hasCopy(ctx, t) {
+				results[i].Status = Miss
+				r.explainMiss(ctx, t)
 			}
 			return nil
 		})
@@ -80,15 +80,10 @@ func (r *Resolver) statuses(ctx context.Context, images []*project.Image) ([]Res
 	return results, lookUps.Wait()
 }
 
-func (r *Resolver) localCopy(ctx context.Context, image *project.Image) *made {
-	local := slices.DeleteFunc(r.entries(image), func(entry index.Entry) bool { return entry.Place == index.Registry })
-	return r.firstCopy(ctx, image, r.site.Store.Check, local)
-}
-
 // PlanSince compares the named images, or all, with those of a revision, and asks no registry.
 // An image whose reference is another there is a miss, and any other a hit.
 func (r *Resolver) PlanSince(ctx context.Context, rev string, names ...string) ([]Planned, error) {
-	images, err := r.project.Images(ctx, names...)
+	images, err := r.targets(ctx, names...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,11 +94,11 @@ func (r *Resolver) PlanSince(ctx context.Context, rev string, names ...string) (
 	defer closeIt()
 	plan := make([]Planned, len(images))
 	for i, image := range images {
-		plan[i] = Planned{Result: resultOf(image, Miss, ""), Depth: image.Depth, Values: image.Values, Changes: []string{"new"}}
+		plan[i] = Planned{Result: resultOf(image, Miss, flow.Found{}), Depth: image.Depth, Values: r.project.Values(image), Changes: []string{"new"}}
 		if !then.Exists() {
 			continue
 		}
-		switch old, err := then.Images(ctx, image.ID()); {
+		switch old, err := then.Targets(ctx, image.ID()); {
 		case errors.Is(err, project.ErrUnknownImage):
 		case err != nil:
 			return nil, fmt.Errorf("at %s: %w", rev, err)

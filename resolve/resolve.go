@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/imgkey/imgkey/cache/lease"
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/publish"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Request says what Resolve may do. The zero value resolves every image, and builds and publishes what is missing.
@@ -47,120 +49,80 @@ const (
 // Resolve looks each image up, and builds and publishes it on a miss. One that fails does not stop the others:
 // the results are those that have an answer, in the order asked, and the error tells of the rest.
 func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, error) {
-	x, err := r.newRun(ctx, request)
+	if err := r.checkRequest(request); err != nil {
+		return nil, err
+	}
+	if request.TreeTag != r.project.TreeTags {
+		r.project = r.project.With(func(p *project.Project) { p.TreeTags = request.TreeTag })
+	}
+	asked, err := r.targets(ctx, request.Images...)
 	if err != nil {
 		return nil, err
 	}
-	return x.all(ctx)
-}
-
-// resolve is the flow for one image.
-func (x *run) resolve(ctx context.Context, image *project.Image) (Result, error) {
-	if result, found, err := x.lookUp(ctx, image); found || err != nil {
-		return result, err
-	}
-	copyExists := x.findCopy(ctx, image, x.site.Store.Get) != nil
-	if !copyExists {
-		x.explainMiss(ctx, image)
-	}
-	if x.mayPush() && (copyExists || !x.NoBuild) {
-		if err := x.checkPush(ctx, image); err != nil {
-			return Result{}, err
-		}
-	}
-	if !copyExists && !x.NoBuild {
-		if err := x.resolveParents(ctx, image); err != nil {
-			return Result{}, err
-		}
-	}
-
-	publishes := x.mayPush() && !x.NoBuild
-	if !publishes && !copyExists {
-		// Before the key's lock, which the builder that is waited for may need.
-		if result, found, err := x.await(ctx, image, x.leaseOn(image), false); found || err != nil {
-			return result, err
-		}
-	}
-
-	release, err := x.takeTurn(ctx, image)
-	if err != nil {
-		return Result{}, err
-	}
-	defer release()
-	if result, found, err := x.lookUp(ctx, image); found || err != nil {
-		return result, err // Another process of this machine got there first.
-	}
-	if made := x.findCopy(ctx, image, x.site.Store.Check); made != nil {
-		return x.deliver(ctx, image, made)
-	} else if copyExists {
-		release()
-		return x.resolve(ctx, image) // The copy is damaged, or was pruned meanwhile.
-	}
-
-	if publishes {
-		held := x.leaseOn(image)
-		defer held.Release(ctx)
-		if result, found, err := x.await(ctx, image, held, true); found || err != nil {
-			return result, err
-		}
-	}
-	if x.NoBuild {
-		return resultOf(image, Miss, ""), fault.Miss("%s does not exist, and building is not allowed", image.Ref)
-	}
-	made, err := x.build(ctx, image)
-	if err != nil {
-		return Result{}, err
-	}
-	return x.deliver(ctx, image, made)
-}
-
-func (x *run) leaseOn(image *project.Image) *lease.Lease {
-	return lease.New(lease.Options{
-		Registry: x.site.Registry, Repo: image.Ref.Repo, Key: image.Key, Log: x.log,
-		Timeout: cmp.Or(x.LeaseTimeout, lease.DefaultTimeout),
-	})
-}
-
-// await waits while another machine builds the image. Wait counts for the whole run, not for each image.
-func (x *run) await(ctx context.Context, image *project.Image, held *lease.Lease, take bool) (result Result, found bool, err error) {
-	if !x.online() || x.forced[image] {
-		return Result{}, false, nil
-	}
-	_, err = held.Await(ctx, lease.Turn{
-		Take: take, Patience: x.Wait - time.Since(x.started),
-		Published: func(ctx context.Context) (bool, error) {
-			result, found, err = x.lookUp(ctx, image)
-			return found, err
-		},
-	})
-	return result, found, err
-}
-
-// deliver puts an image that was built, or found under another name, where its reference says.
-func (x *run) deliver(ctx context.Context, image *project.Image, made *made) (Result, error) {
-	defer made.cleanUp()
-	if !x.mayPush() {
-		digest, err := x.keep(ctx, image, made)
-		return resultOf(image, made.status, digest), err
-	}
-	if made.engineImage != "" {
-		if _, err := x.keep(ctx, image, made); err != nil {
-			return Result{}, err
-		}
-	}
-	digest, err := x.publish(ctx, image, made)
+	targets, refresh, err := r.planRefresh(ctx, request, asked)
 	if err == nil {
-		return resultOf(image, made.status, digest.String()), nil
+		err = r.checkAliases(ctx, targets)
 	}
-	if len(made.pushedByBuilder) == 1 && len(image.Builds) == 1 {
-		x.keepPushed(ctx, image, made)
-	} else if made.status == Built && made.engineImage == "" {
-		if _, keepErr := x.store(context.WithoutCancel(ctx), image, made); keepErr != nil {
-			return Result{}, errors.Join(err, keepErr)
+	if err != nil {
+		return nil, err
+	}
+	f := r.newFlow(ctx, request, targets)
+	f.Refresh = refresh
+	outcomes, errs := f.Resolve(ctx, targets)
+
+	var results []Result
+	for i, t := range targets {
+		result := resultOf(t, Hit, outcomes[i].Found)
+		if outcomes[i].Built {
+			result.Status = Built
+		}
+		if errs[i] == nil && request.Pin {
+			errs[i] = r.pin(ctx, &result)
+		}
+		if errors.Is(errs[i], ErrMiss) {
+			result.Status = Miss
+		}
+		if errs[i] != nil {
+			errs[i] = fmt.Errorf("%s: %w", t.ID(), errs[i])
+		}
+		if i < len(asked) && (errs[i] == nil || result.Status == Miss) {
+			results = append(results, result)
 		}
 	}
-	if inRegistry := made.packed != nil && made.packed.Manifests()[0].Config.Repo != ""; x.forced[image] || inRegistry {
-		return Result{}, err
+	return results, cmp.Or(context.Cause(ctx), errors.Join(errs...))
+}
+
+func (r *Resolver) checkRequest(request Request) error {
+	switch {
+	case request.Force && request.NoBuild:
+		return fault.Invalid("--force builds and --no-build does not: pass one of them")
+	case request.Pin:
+		return r.needRegistry("--pin")
 	}
-	return Result{}, fmt.Errorf("%w\nthe image is kept: the next run on this machine publishes it without building", err)
+	return nil
+}
+
+// checkAliases finds a tag that cannot be before any build.
+func (r *Resolver) checkAliases(ctx context.Context, targets []target.Target) error {
+	for _, t := range target.WithAncestors(targets) {
+		if _, _, err := r.project.Aliases(ctx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pin makes a result's reference name its digest, once the image has proved to be its tag's.
+func (r *Resolver) pin(ctx context.Context, result *Result) error {
+	ref := cache.ParseRef(result.Ref)
+	meta, err := publish.Recorded(ctx, r.registry, ref.With(result.Digest))
+	if errors.Is(err, cache.ErrNotFound) {
+		return fault.Invalid("--pin needs a published image, and %s is only on this machine: leave out --no-push", ref)
+	} else if err != nil {
+		return err
+	}
+	if !ref.IsDigest() {
+		result.Ref += "@" + result.Digest
+	}
+	return cache.CheckKey(ref, meta.Key)
 }

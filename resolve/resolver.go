@@ -15,8 +15,11 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/site"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // The kinds of error that a caller may tell apart with errors.Is. They are exit codes 2, 3 and 4.
@@ -60,11 +63,13 @@ type Options struct {
 
 // Resolver is one reading of a project. It is not safe for concurrent use.
 type Resolver struct {
-	site    *site.Site
-	project *project.Project
-	log     *ui.Log
-	offline bool
-	close   func()
+	project  *project.Project
+	registry *registry.Client
+	machine  *place.Machine
+	log      *ui.Log
+	offline  bool
+	warned   map[string]bool
+	close    func()
 }
 
 // Open reads a project. The context bounds all reading of a revision. The caller closes the Resolver.
@@ -75,17 +80,18 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 	} else if options.Quiet {
 		level = ui.Quiet
 	}
-	r := &Resolver{log: ui.New(options.Log, level), offline: options.Offline, close: func() {}}
+	r := &Resolver{log: ui.New(options.Log, level), offline: options.Offline, warned: map[string]bool{}, close: func() {}}
 	dir, err := options.check()
 	if err != nil {
 		return nil, err
 	}
-	if r.site, err = site.Open(options.CacheDir, r.log); err != nil {
+	cacheDir, err := cachedir.Open(options.CacheDir, r.log)
+	if err != nil {
 		return nil, err
 	}
 	r.project, err = project.Open(project.Options{
 		Dir: dir, Registry: options.Registry, KeyMode: options.KeyMode, Flags: options.Flags,
-		MemoDir: r.site.Path(site.Digests), Log: r.log,
+		MemoDir: cacheDir.Path(cachedir.Digests), Log: r.log,
 	})
 	if options.At != "" { // The work tree's config may be broken without that mattering.
 		r.project, r.close, err = r.project.At(ctx, options.At)
@@ -93,10 +99,11 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.site.Registry = registry.New(registry.Options{
+	r.registry = registry.New(registry.Options{
 		Host: r.project.RegistryHost(), Insecure: options.InsecureRegistry, API: options.RegistryAPI,
 		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
 	})
+	r.machine = r.newMachine(cacheDir)
 	return r, nil
 }
 
@@ -140,31 +147,57 @@ type Result struct {
 	Status Status      `json:"status,omitempty"`
 }
 
-func resultOf(image *project.Image, status Status, digest string) Result {
-	return Result{Name: image.ID(), Key: image.Key, Ref: image.Ref.String(), Status: status, Digest: digest}
+func resultOf(t target.Target, status Status, found flow.Found) Result {
+	return Result{Name: t.ID(), Key: t.Key, Ref: cmp.Or(found.Ref, t.Ref).String(), Status: status, Digest: found.Digest}
 }
 
 // Keys computes the keys of the named images, or of all. It needs no git repository, network or engine.
 func (r *Resolver) Keys(ctx context.Context, names ...string) ([]Result, error) {
-	images, err := r.project.Images(ctx, names...)
-	results := make([]Result, len(images))
-	for i, image := range images {
-		results[i] = resultOf(image, "", "")
+	targets, err := r.targets(ctx, names...)
+	results := make([]Result, len(targets))
+	for i, t := range targets {
+		results[i] = resultOf(t, "", flow.Found{})
 	}
 	return results, err
 }
 
+// targets returns as soon as the context ends, even from a walk or a read that would go on.
+func (r *Resolver) targets(ctx context.Context, names ...string) ([]target.Target, error) {
+	var targets []target.Target
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		targets, err = r.project.Targets(ctx, names...)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		for _, warning := range r.project.Unused(targets) {
+			if !r.warned[warning] {
+				r.warned[warning] = true
+				r.log.Warnf("%s", warning)
+			}
+		}
+		return targets, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
 // one is for the commands that take a single image.
-func (r *Resolver) one(ctx context.Context, name string) (*project.Image, error) {
-	found, err := r.project.Select(strings.Fields(name)...)
+func (r *Resolver) one(ctx context.Context, name string) (target.Target, error) {
+	ids, err := r.project.IDs(strings.Fields(name)...)
+	if len(ids) > 1 {
+		err = fault.Invalid("this takes one image, and there are %d: name one, such as %s", len(ids), ids[0])
+	}
 	if err != nil {
-		return nil, err
+		return target.Target{}, err
 	}
-	if len(found) > 1 {
-		return nil, fault.Invalid("this takes one image, and there are %d: name one, such as %s", len(found), found[0].ID())
+	targets, err := r.targets(ctx, strings.Fields(name)...)
+	if err != nil {
+		return target.Target{}, err
 	}
-	_, err = r.project.Images(ctx, strings.Fields(name)...)
-	return found[0], err
+	return targets[0], nil
 }
 
 // online reports whether there is a registry to ask.
@@ -180,10 +213,10 @@ func (r *Resolver) needRegistry(what string) error {
 // Names returns the names by which the project's images and their cells can be asked for.
 func (r *Resolver) Names() []string {
 	names := r.project.KnownNames()
-	cells, _ := r.project.Select() // A script's images have no cells.
-	for _, cell := range cells {
-		if cell.Variant != "" {
-			names = append(names, cell.ID())
+	ids, _ := r.project.IDs() // A script's images have no cells.
+	for _, id := range ids {
+		if strings.Contains(id, ":") {
+			names = append(names, id)
 		}
 	}
 	return names

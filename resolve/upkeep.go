@@ -2,9 +2,13 @@ package resolve
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/prune"
 )
 
@@ -22,7 +26,10 @@ type (
 )
 
 func (r *Resolver) pruner(scope Scope) (prune.Pruner, error) {
-	pruner := prune.Pruner{Site: r.site, Project: r.project, Scope: scope, Now: time.Now()}
+	pruner := prune.Pruner{
+		Dir: r.machine.Dir, Index: r.machine.Index, Store: r.machine.Layout, Engine: r.machine.Connect, Registry: r.registry,
+		Project: r.project, Log: r.log, Scope: scope, Now: time.Now(),
+	}
 	if scope.Remote {
 		return pruner, r.needRegistry("--remote")
 	}
@@ -53,14 +60,43 @@ func (r *Resolver) Verify(ctx context.Context, scope Scope, repair bool) ([]Find
 	if err != nil {
 		return nil, err
 	}
-	return pruner.Verify(ctx, repair)
+	findings, err := pruner.Verify(ctx, repair)
+	if err == nil && r.project.Configured() {
+		err = r.findStranded(ctx, scope, findings)
+	}
+	return findings, err
+}
+
+// findStranded marks this checkout's images that are built on a parent which has since been replaced.
+func (r *Resolver) findStranded(ctx context.Context, scope Scope, findings []Finding) error {
+	children, err := r.project.Children(ctx)
+	if err != nil {
+		r.log.Warnf("cannot tell this checkout's images, so their parents are not checked: %v", err)
+	}
+	source := flow.Source(r.machine)
+	if scope.Remote {
+		source = place.Registry{Client: r.registry}
+	}
+	for _, child := range children {
+		i := slices.IndexFunc(findings, func(f Finding) bool { return f.Ref == child.Ref.String() && f.Problem == "" })
+		if i < 0 {
+			continue
+		}
+		parent, err := flow.ReplacedParent(ctx, []flow.Source{source}, child)
+		if err != nil {
+			return err
+		} else if parent != "" {
+			findings[i].Problem = fmt.Sprintf("its parent %s has been replaced since: build it again with `imgkey resolve --force %s`", parent, child.ID())
+		}
+	}
+	return nil
 }
 
 // BuildCache returns the size of the engine's own BuildKit cache, or 0 if there is no engine. Given a size
 // to keep, such as 20GB, it first trims the cache to that.
 func (r *Resolver) BuildCache(ctx context.Context, keep string) (int64, error) {
 	limit, err := config.Text{Value: keep}.Size("build-cache")
-	docker, noEngine := r.site.Engine(ctx)
+	docker, noEngine := r.machine.Connect(ctx)
 	if err != nil || noEngine != nil {
 		return 0, err
 	}

@@ -28,6 +28,9 @@ const (
 	zstdSince = "1.42"
 )
 
+// ErrAbsent means that this machine has no engine to talk to, as opposed to one that answers with an error.
+var ErrAbsent = errors.New("no Docker engine answers")
+
 // Engine is a reachable Docker engine. It is safe for concurrent use.
 type Engine struct {
 	api  *client.Client
@@ -38,13 +41,15 @@ type Engine struct {
 func Connect(ctx context.Context) (*Engine, error) {
 	api, err := client.New(connection()...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingLimit)
 	defer cancel()
 	pong, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
-	if err != nil {
-		return nil, fmt.Errorf("no Docker engine answers: %w", err)
+	if cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) {
+		return nil, fmt.Errorf("the Docker engine is failing: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
 	return &Engine{api: api, zstd: versions.GreaterThanOrEqualTo(pong.APIVersion, zstdSince)}, nil
 }
@@ -65,6 +70,9 @@ func connection() []client.Opt {
 	})}
 }
 
+// Modern reports whether it is Docker 23 or later, which unpacks zstd and builds with named contexts.
+func (e *Engine) Modern() bool { return e.zstd }
+
 // Details is what the engine tells of an image.
 type Details struct {
 	ID       string
@@ -79,6 +87,8 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 	found, err := e.api.ImageInspect(ctx, image)
 	if cerrdefs.IsNotFound(err) {
 		return Details{}, cache.ErrNotFound
+	} else if err != nil {
+		return Details{}, fmt.Errorf("asking the Docker engine for %s: %w", image, err)
 	}
 	details := Details{
 		ID: found.ID, Pulled: len(found.RepoDigests) > 0,
@@ -94,10 +104,19 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 	return details, err
 }
 
-// ID returns the ID of an image, or nothing if the engine lacks it.
+// ID returns the ID of an image, or nothing if the engine lacks it or fails. Inspect tells the two apart.
 func (e *Engine) ID(ctx context.Context, image string) string {
 	details, _ := e.Inspect(ctx, image)
 	return details.ID
+}
+
+// Steps returns the commands in an image's history.
+func (e *Engine) Steps(ctx context.Context, image string) (steps []string, err error) {
+	history, err := e.api.ImageHistory(ctx, image)
+	for _, step := range history.Items {
+		steps = append(steps, step.CreatedBy)
+	}
+	return steps, err
 }
 
 // Tag gives an image another reference.

@@ -35,6 +35,10 @@ type Entry struct {
 	Short   string     `json:"short,omitempty"`   // another reference that imgkey gave it there
 	Used    time.Time  `json:"used"`
 	Meta    cache.Meta `json:"meta"`
+	// Owner is the project that put it there, whichever project built it.
+	Owner string `json:"owner,omitempty"`
+	// Preferred marks a forced build that was not published, which the registry's older image must not displace.
+	Preferred bool `json:"preferred,omitempty"`
 }
 
 // bucket holds the entries under KEY, PLACE and REF. Its name carries the format's version.

@@ -19,6 +19,8 @@ type Turn struct {
 	Take bool
 	// Patience is how long to wait for a holder to turn up, for a caller that does not take.
 	Patience time.Duration
+	// Waiting, if not nil, is called whenever the caller is about to wait for another.
+	Waiting func()
 }
 
 // lostClaims is how many claims may fail with no rival in sight, before the registry counts as not carrying leases.
@@ -75,6 +77,9 @@ func (l *Lease) Await(ctx context.Context, turn Turn) (bool, error) {
 			return false, nil
 		case vacant && first:
 			l.log.Infof("nobody is building it yet: waiting up to %s for a builder", turn.Patience.Round(time.Second))
+		}
+		if turn.Waiting != nil {
+			turn.Waiting()
 		}
 		// At the holder's pace if that is faster, or its two alternating beats could look like one.
 		if err := proc.Sleep(ctx, min(l.timeout, timeout)/30); err != nil {

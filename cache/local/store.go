@@ -3,6 +3,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -44,17 +47,27 @@ func (s *Store) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 
 // Get implements cache.Store. An image that lacks a part is not found, with a warning.
 func (s *Store) Get(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
-	tags := s.readTags()
-	i := slices.IndexFunc(tags, names(ref))
-	if i < 0 {
-		return nil, cache.ErrNotFound
-	}
-	image, err := s.load(ctx, tags[i])
-	if err != nil {
+	image, err := s.open(ctx, ref)
+	if IsDamage(err) {
 		s.log.Warnf("the local store's %s is damaged, and is set aside: %v", ref, err)
-		return nil, errors.Join(cache.ErrNotFound, s.Untag(ctx, ref))
+		return nil, cmp.Or(s.Untag(ctx, ref), cache.ErrNotFound)
 	}
-	return image, nil
+	return image, err
+}
+
+// IsDamage reports whether an error of the store is about what it holds, and not about failing to read that.
+func IsDamage(err error) bool {
+	errno, fromSystem := errors.AsType[syscall.Errno](err)
+	stopped := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	return err != nil && !errors.Is(err, cache.ErrNotFound) && !stopped && (!fromSystem || errno == syscall.ENOENT)
+}
+
+func (s *Store) open(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
+	tags, err := s.readTags()
+	if i := slices.IndexFunc(tags, names(ref)); i >= 0 {
+		return s.load(ctx, tags[i])
+	}
+	return nil, cmp.Or(err, cache.ErrNotFound)
 }
 
 func (s *Store) load(ctx context.Context, top v1.Descriptor) (*cache.Image, error) {
@@ -64,7 +77,9 @@ func (s *Store) load(ctx context.Context, top v1.Descriptor) (*cache.Image, erro
 		return nil, err
 	}
 	for _, blob := range image.Blobs() {
-		if info, err := os.Stat(s.path(blob.Digest)); err != nil || info.Size() != blob.Size {
+		if info, err := os.Stat(s.path(blob.Digest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		} else if err != nil || info.Size() != blob.Size {
 			return nil, fmt.Errorf("blob %s is missing or cut short", blob.Digest)
 		}
 	}
@@ -143,38 +158,53 @@ func (s *Store) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) erro
 	})
 }
 
-// Untag removes a reference. Sweep frees its blobs.
+// Untag removes a reference. Sweep frees its blobs, unless the disk is so full that they must go first.
 func (s *Store) Untag(ctx context.Context, ref cache.Ref) error {
+	untag := func(tags []v1.Descriptor) ([]v1.Descriptor, error) { return slices.DeleteFunc(tags, names(ref)), nil }
+	if err := s.editTags(ctx, untag); !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
 	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) {
-		return slices.DeleteFunc(tags, names(ref)), nil
+		rest, _ := untag(tags)
+		return rest, s.removeOrphans(ctx, rest, time.Now())
 	})
 }
 
-// Refs returns every reference.
+// Refs returns every reference, or none if the list cannot be read.
+//
+// Deprecated: List tells the two apart.
 func (s *Store) Refs() []cache.Ref {
-	var refs []cache.Ref
-	for _, tag := range s.readTags() {
+	refs, _ := s.List()
+	return refs
+}
+
+// List returns every reference.
+func (s *Store) List() (refs []cache.Ref, err error) {
+	tags, err := s.readTags()
+	for _, tag := range tags {
 		refs = append(refs, cache.ParseRef(tag.Annotations[cache.LayoutRefName]))
 	}
-	return refs
+	return refs, err
 }
 
 func names(ref cache.Ref) func(v1.Descriptor) bool {
 	return func(d v1.Descriptor) bool { return d.Annotations[cache.LayoutRefName] == ref.String() }
 }
 
-func (s *Store) readTags() []v1.Descriptor {
+func (s *Store) readTags() ([]v1.Descriptor, error) {
 	path := filepath.Join(s.dir, cache.LayoutIndex)
 	raw, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the local store's list of images: %w", err)
 	}
-	doc, parseErr := cache.ParseDocument(raw)
-	if err != nil || parseErr != nil {
+	doc, damage := cache.ParseDocument(raw)
+	if damage != nil {
 		s.log.Warnf("the local store's list of images is damaged: set aside as %s.damaged", path)
 		_ = os.Rename(path, path+".damaged") // If it stays, the next use says so again.
 	}
-	return doc.Manifests
+	return doc.Manifests, nil
 }
 
 func (s *Store) editTags(ctx context.Context, edit func([]v1.Descriptor) ([]v1.Descriptor, error)) error {
@@ -183,7 +213,10 @@ func (s *Store) editTags(ctx context.Context, edit func([]v1.Descriptor) ([]v1.D
 		return err
 	}
 	defer unlock()
-	tags, err := edit(s.readTags())
+	tags, err := s.readTags()
+	if err == nil {
+		tags, err = edit(tags)
+	}
 	if err != nil {
 		return err
 	}

@@ -16,22 +16,16 @@ import (
 
 // Check reads every blob of a tagged image, and compares it with its digest.
 func (s *Store) Check(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
-	for _, tag := range s.readTags() {
-		if !names(ref)(tag) {
-			continue
-		}
-		image, err := s.load(ctx, tag)
-		if err != nil {
+	image, err := s.open(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	for _, blob := range image.Blobs() {
+		if err := s.check(ctx, blob.Descriptor); err != nil {
 			return nil, err
 		}
-		for _, blob := range image.Blobs() {
-			if err := s.check(ctx, blob.Descriptor); err != nil {
-				return nil, err
-			}
-		}
-		return image, nil
 	}
-	return nil, cache.ErrNotFound
+	return image, nil
 }
 
 func (s *Store) check(ctx context.Context, descriptor v1.Descriptor) error {
@@ -51,8 +45,16 @@ const writeLimit = 10 * time.Minute
 
 // Orphans returns the sizes of the files that no tag needs, by path.
 func (s *Store) Orphans(ctx context.Context, now time.Time) map[string]int64 {
+	tags, err := s.readTags()
+	if err != nil {
+		return nil
+	}
+	return s.orphans(ctx, tags, now)
+}
+
+func (s *Store) orphans(ctx context.Context, tags []v1.Descriptor, now time.Time) map[string]int64 {
 	needed := map[string]bool{}
-	for _, tag := range s.readTags() {
+	for _, tag := range tags {
 		s.mark(ctx, tag, needed)
 	}
 	orphans := map[string]int64{}
@@ -84,12 +86,14 @@ func (s *Store) mark(ctx context.Context, manifest v1.Descriptor, needed map[str
 
 // Sweep deletes the orphans.
 func (s *Store) Sweep(ctx context.Context, now time.Time) error {
-	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) {
-		for path := range s.Orphans(ctx, now) {
-			if err := os.Remove(path); err != nil {
-				return nil, err
-			}
+	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) { return tags, s.removeOrphans(ctx, tags, now) })
+}
+
+func (s *Store) removeOrphans(ctx context.Context, tags []v1.Descriptor, now time.Time) error {
+	for path := range s.orphans(ctx, tags, now) {
+		if err := os.Remove(path); err != nil {
+			return err
 		}
-		return tags, nil
-	})
+	}
+	return nil
 }

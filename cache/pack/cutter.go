@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
 var epoch = time.Unix(0, 0).UTC()
@@ -24,7 +25,7 @@ func layerSize(total int64) int64 { return max(smallestCut, total/40) }
 // cutter writes a change as layers of bounded size. A file is never split, so one may exceed the bound alone.
 type cutter struct {
 	options Options
-	fs      rootFS
+	fs      rootfs.FS
 	layers  []cache.Blob
 	diffIDs []v1.Hash
 
@@ -43,34 +44,34 @@ func (c *cutter) write(ctx context.Context, source []v1.Layer, ch change) error 
 func (c *cutter) writeAll(ctx context.Context, source []v1.Layer, ch change) error {
 	for _, name := range ch.deleted {
 		whiteout := tar.Header{Typeflag: tar.TypeReg, ModTime: epoch}
-		if err := c.add(ctx, path.Join(path.Dir(name), whiteoutPrefix+path.Base(name)), whiteout); err != nil {
+		if err := c.add(ctx, path.Join(path.Dir(name), rootfs.WhiteoutPrefix+path.Base(name)), whiteout); err != nil {
 			return err
 		}
 	}
-	names := c.fs.names()
-	var files []*inode
+	names := c.fs.Names()
+	var files []*rootfs.Inode
 	for _, file := range ch.written {
-		if file.children == nil {
+		if file.Children == nil {
 			files = append(files, file)
-		} else if err := c.add(ctx, names[file][0], file.header); err != nil {
+		} else if err := c.add(ctx, names[file][0], file.Header); err != nil {
 			return err
 		}
 	}
 	buffer := make([]byte, copySize)
-	return eachContent(ctx, source, files, func(file *inode, content io.Reader) error {
-		if c.size > 0 && c.size+file.header.Size > layerSize(ch.size) {
+	return rootfs.EachContent(ctx, source, files, func(file *rootfs.Inode, content io.Reader) error {
+		if c.size > 0 && c.size+file.Header.Size > layerSize(ch.size) {
 			if err := c.cut(nil); err != nil {
 				return err
 			}
 		}
 		first := names[file][0]
-		if err := c.add(ctx, first, file.header); err != nil {
+		if err := c.add(ctx, first, file.Header); err != nil {
 			return err
 		}
 		if _, err := io.CopyBuffer(c.archive, struct{ io.Reader }{content}, buffer); err != nil {
 			return err
 		}
-		link := file.header
+		link := file.Header
 		link.Typeflag, link.Linkname, link.Size = tar.TypeLink, first, 0
 		for _, other := range names[file][1:] {
 			if err := c.add(ctx, other, link); err != nil {
@@ -94,7 +95,7 @@ func (c *cutter) add(ctx context.Context, name string, header tar.Header) (err e
 		return nil
 	}
 	if dir := path.Dir(name); !c.folders[dir] {
-		if err := c.add(ctx, dir, c.fs.find(dir).header); err != nil {
+		if err := c.add(ctx, dir, c.fs.Find(dir).Header); err != nil {
 			return err
 		}
 	}

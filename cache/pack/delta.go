@@ -11,6 +11,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
 const (
@@ -37,7 +38,7 @@ type Packed struct {
 // change is what a new layer must hold to turn one file system into another.
 type change struct {
 	deleted []string
-	written []*inode
+	written []*rootfs.Inode
 	size    int64             // of the written files
 	hidden  int64             // of the files that it deletes or replaces
 	result  map[string]listed // with the mtimes that the files will really have
@@ -50,21 +51,21 @@ func Delta(ctx context.Context, image v1.Image, baseLayers int, previous *Previo
 	if err != nil {
 		return Packed{}, err
 	}
-	scans, err := scanAll(ctx, b.layers)
+	scans, err := rootfs.Scan(ctx, b.layers)
 	if err != nil {
 		return Packed{}, err
 	}
-	fs := newRootFS()
+	fs := rootfs.New()
 	var base map[string]listed
 	for n, layer := range scans {
 		if n == baseLayers {
-			base = fs.list()
+			base = listOf(fs)
 		}
-		if err := fs.apply(layer); err != nil {
+		if err := fs.Apply(layer); err != nil {
 			return Packed{}, err
 		}
 	}
-	target := fs.list()
+	target := listOf(fs)
 	if base == nil {
 		base = target
 	}
@@ -76,7 +77,7 @@ func Delta(ctx context.Context, image v1.Image, baseLayers int, previous *Previo
 		c       change
 	)
 	if previous != nil {
-		c = fs.changeFrom(previous.List.files, target)
+		c = changeFrom(fs, previous.List.files, target)
 		packed.Afresh = previous.unfit(diffIDs, c, options)
 	}
 	if packed.Afresh == "" {
@@ -85,7 +86,7 @@ func Delta(ctx context.Context, image v1.Image, baseLayers int, previous *Previo
 			layers = append(layers, options.settle(layer))
 		}
 	} else {
-		c = fs.changeFrom(base, target)
+		c = changeFrom(fs, base, target)
 		if layers, err = options.compressLayers(ctx, b, baseLayers); err != nil {
 			return Packed{}, err
 		}
@@ -119,10 +120,10 @@ func (p *Previous) unfit(base []v1.Hash, c change, options Options) string {
 }
 
 // changeFrom compares the file system, of which target is the list, with a lower one.
-func (r rootFS) changeFrom(lower, target map[string]listed) change {
+func changeFrom(r rootfs.FS, lower, target map[string]listed) change {
 	c := change{result: maps.Clone(target)}
-	compiled, names := r.compiledTimes(), r.names()
-	for name, file := range r.all() {
+	compiled, names := compiledTimesOf(r), r.Names()
+	for name, file := range r.All() {
 		if names[file][0] != name {
 			continue
 		}
@@ -132,7 +133,7 @@ func (r rootFS) changeFrom(lower, target map[string]listed) change {
 		}
 		written := slices.ContainsFunc(names[file], differs)
 		if written {
-			c.written, c.size = append(c.written, file), c.size+file.header.Size
+			c.written, c.size = append(c.written, file), c.size+file.Header.Size
 		}
 		for _, name := range names[file] {
 			if written {
@@ -146,7 +147,7 @@ func (r rootFS) changeFrom(lower, target map[string]listed) change {
 		if _, stays := target[name]; !stays {
 			c.hidden += lower[name].size
 			// What is below a folder that goes, or that is now a file, needs no entry of its own.
-			if parent := r.find(path.Dir(name)); parent != nil && parent.children != nil {
+			if parent := r.Find(path.Dir(name)); parent != nil && parent.Children != nil {
 				c.deleted = append(c.deleted, name)
 			}
 		}

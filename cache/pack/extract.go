@@ -9,24 +9,16 @@ import (
 	"os"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
 // Extract writes an image's files into dir, over those of the same names, and never outside it.
 // The files belong to the caller; devices, pipes and set-id bits are left out.
 func Extract(ctx context.Context, image v1.Image, dir string) error {
-	layers, err := image.Layers()
+	layers, tree, err := rootfs.Of(ctx, image)
 	if err != nil {
 		return err
-	}
-	scans, err := scanAll(ctx, layers)
-	if err != nil {
-		return err
-	}
-	tree := newRootFS()
-	for _, layer := range scans {
-		if err := tree.apply(layer); err != nil {
-			return err
-		}
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -37,11 +29,11 @@ func Extract(ctx context.Context, image v1.Image, dir string) error {
 	}
 	defer root.Close()
 
-	names := tree.names()
-	var files []*inode
-	for name, file := range tree.all() {
-		if file.children != nil {
-			err = root.MkdirAll(name, fs.FileMode(file.header.Mode).Perm()|0o700)
+	names := tree.Names()
+	var files []*rootfs.Inode
+	for name, file := range tree.All() {
+		if file.Children != nil {
+			err = root.MkdirAll(name, fs.FileMode(file.Header.Mode).Perm()|0o700)
 		} else if err = root.Remove(name); err == nil || errors.Is(err, fs.ErrNotExist) {
 			files, err = append(files, file), nil
 		}
@@ -49,14 +41,14 @@ func Extract(ctx context.Context, image v1.Image, dir string) error {
 			return err
 		}
 	}
-	return eachContent(ctx, layers, files, func(file *inode, content io.Reader) error {
+	return rootfs.EachContent(ctx, layers, files, func(file *rootfs.Inode, content io.Reader) error {
 		first := names[file][0]
 		var err error
-		switch file.header.Typeflag {
+		switch file.Header.Typeflag {
 		case tar.TypeSymlink:
-			err = root.Symlink(file.header.Linkname, first)
+			err = root.Symlink(file.Header.Linkname, first)
 		case tar.TypeReg:
-			err = writeFile(root, first, file.header, content)
+			err = writeFile(root, first, file.Header, content)
 		default:
 			return nil
 		}

@@ -1,11 +1,9 @@
 package pack
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
 // listHeader starts a file list, which is a stored format: see docs/formats.md.
@@ -33,17 +32,10 @@ type listed struct {
 	mtime     int64
 }
 
-func (r rootFS) list() map[string]listed {
+func listOf(r rootfs.FS) map[string]listed {
 	files := map[string]listed{}
-	for file, names := range r.names() {
-		h := file.header
-		// With the names in it, a change to who is linked with whom changes every one of them.
-		described := fmt.Appendf(nil, "%c %o %d %d %d %d %q %q %q", h.Typeflag, h.Mode, h.Uid, h.Gid, h.Devmajor, h.Devminor, h.Linkname, h.PAXRecords, names)
-		if h.Typeflag == tar.TypeReg {
-			described = append(described, file.digest[:]...)
-		}
-		sum := sha256.Sum256(described)
-		entry := listed{signature: fmt.Sprintf("%x", sum[:16]), size: h.Size, mtime: h.ModTime.Unix()}
+	for file, names := range r.Names() {
+		entry := listed{signature: file.Signature(names), size: file.Header.Size, mtime: file.Header.ModTime.Unix()}
 		for _, name := range names {
 			files[name], entry.size = entry, 0
 		}

@@ -74,15 +74,17 @@ func withProject(own ...cli.Flag) []cli.Flag {
 }
 
 // withBuilder adds the flags of `docker build` that are outside the key.
-func withBuilder(own ...cli.Flag) []cli.Flag {
-	return withProject(append(own,
+func withBuilder(own ...cli.Flag) []cli.Flag { return withProject(append(own, builderFlags()...)...) }
+
+func builderFlags() []cli.Flag {
+	return []cli.Flag{
 		list(imageGroup, "secret", "give the build the secret `id=ID,src=PATH` or id=ID,env=NAME"),
 		list(imageGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
 		text(imageGroup, "network", "run the build's steps on the network `MODE`"),
 		text(imageGroup, "shm-size", "give the build's steps a /dev/shm of `SIZE`"),
 		list(imageGroup, "cache-from", "let BuildKit read its cache from `SOURCE`"),
 		list(imageGroup, "cache-to", "let BuildKit write its cache to `DEST`"),
-	)...)
+	}
 }
 
 func readOptions(c *cli.Context) (resolve.Options, error) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/urfave/cli/v2"
 
 	"github.com/imgkey/imgkey/internal/ui"
@@ -31,6 +30,9 @@ func lsCommand() *cli.Command {
 			rows := [][]string{{"NAME", "KEY", "SIZE", "FREES", "AGE", "LAST USE", "WHERE", "NEEDED"}}
 			for _, item := range items {
 				needed := map[bool]string{true: "yes", false: "no"}[item.Needed]
+				if item.Owner != "" {
+					needed = "belongs to " + item.Owner
+				}
 				rows = append(rows, []string{item.Name, shortKey(item), ui.Size(item.Size), ui.Size(item.Frees), since(item.Created), since(item.LastUsed), item.Place, needed})
 			}
 			return printTable(in.App.Writer, rows)
@@ -42,11 +44,12 @@ func withScope(own ...cli.Flag) []cli.Flag {
 	return withProject(append(own,
 		toggle("", "remote", "work on the registry, not on this machine"),
 		toggle("", "tree-tags", "count the images of the tree-hash step, from before imgkey, as imgkey's own"),
+		list("", "claim", "count the images of `OWNER`, this project's earlier name as ls shows it, as its own"),
 	)...)
 }
 
 func (in invocation) scope() resolve.Scope {
-	return resolve.Scope{Remote: in.Bool("remote"), TreeTags: in.Bool("tree-tags"), Images: in.Args().Slice()}
+	return resolve.Scope{Remote: in.Bool("remote"), TreeTags: in.Bool("tree-tags"), Claim: in.StringSlice("claim"), Images: in.Args().Slice()}
 }
 
 // shortKey falls back on the end of the reference, for what has no key.
@@ -59,5 +62,5 @@ func since(t time.Time) string {
 	if t.IsZero() {
 		return "-"
 	}
-	return strings.ToLower(units.HumanDuration(time.Since(t)))
+	return ui.Age(t)
 }

@@ -28,15 +28,21 @@ func run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C does not wait for the clean-up.
 
+	// A closed pipe would otherwise end the process at once, and leave its lease behind.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	app := newApp()
 	err := app.RunContext(ctx, flagsFirst(app, args))
-	if err == nil {
+	if err == nil && ctx.Err() == nil {
 		return 0
 	}
 	log := ui.New(os.Stderr, ui.Quiet)
 	if ctx.Err() != nil {
 		log.Errorf("interrupted")
 		return 1
+	}
+	if closed, ok := errors.AsType[*os.PathError](err); ok && closed.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE) {
+		return 1 // Its reader has seen enough.
 	}
 	if log.Errorf("%s", fault.Redact(err.Error())); errors.Is(err, syscall.ENOSPC) {
 		log.Errorf("the disk is full: make room, as with `imgkey prune`, or choose another with --cache-dir")

@@ -15,15 +15,21 @@ import (
 
 // printJSON prints an array, and an empty one for nothing.
 func printJSON[T any](w io.Writer, items []T) error {
-	encoder := json.NewEncoder(w)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(append([]T{}, items...))
+	if err := encoder.Encode(append([]T{}, items...)); err != nil {
+		return err
+	}
+	// The same string to a reader of JSON, and no command to a CI runner.
+	_, err := io.WriteString(w, strings.ReplaceAll(text.String(), "##", `#\u0023`))
+	return err
 }
 
 func printLines(w io.Writer, lines []string) error {
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(w, line); err != nil {
+		if _, err := fmt.Fprintln(w, ui.Escape(line)); err != nil {
 			return err
 		}
 	}
@@ -33,7 +39,7 @@ func printLines(w io.Writer, lines []string) error {
 func printTable(w io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
+		fmt.Fprintln(table, ui.Escape(strings.Join(row, "\t")))
 	}
 	return table.Flush()
 }

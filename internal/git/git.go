@@ -34,9 +34,23 @@ func (r Repo) Bytes(ctx context.Context, args ...string) ([]byte, error) {
 		return nil, context.Cause(ctx)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if exit.ExitCode() == 1 && len(exit.Stderr) == 0 {
+			return nil, fmt.Errorf("git %s: %w", args[0], errNoAnswer)
+		}
 		return nil, fmt.Errorf("git %s: %s", args[0], fault.Redact(string(bytes.TrimSpace(exit.Stderr))))
 	}
 	return out, err
+}
+
+var errNoAnswer = errors.New("there is no such thing")
+
+// Lookup is Text for a command that fails in silence when what it is asked for does not exist.
+func (r Repo) Lookup(ctx context.Context, args ...string) (string, error) {
+	answer, err := r.Text(ctx, args...)
+	if errors.Is(err, errNoAnswer) {
+		return "", nil
+	}
+	return answer, err
 }
 
 // Text returns what the command prints, trimmed.

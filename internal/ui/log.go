@@ -60,8 +60,11 @@ func (l *Log) Debugf(format string, args ...any) { l.say(Verbose, format, args) 
 // say prefixes every line, so that no text of the user's can start one and pass for a CI command.
 func (l *Log) say(level Level, format string, args []any) {
 	if l.level >= level {
-		text := strings.NewReplacer("\n", "\nimgkey: ", "\r", `\r`).Replace(fmt.Sprintf(format, args...))
-		l.write("imgkey: " + text + "\n")
+		var text strings.Builder
+		for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+			text.WriteString(Escape("imgkey: "+line) + "\n")
+		}
+		l.write(text.String())
 	}
 }
 
@@ -92,7 +95,7 @@ func (l *Log) Build(name string, alone bool) *BuildLog {
 		b.prefix = "[" + name + "] "
 	case l.actions && l.level > Quiet:
 		token := rand.Text()
-		l.write(fmt.Sprintf("::group::Build %s\n::stop-commands::%s\n", name, token))
+		l.write(fmt.Sprintf("::group::Build %s\n::stop-commands::%s\n", Escape(name), token))
 		b.footer = fmt.Sprintf("::%s::\n::endgroup::\n", token)
 	}
 	return b
@@ -112,6 +115,9 @@ func (b *BuildLog) Write(p []byte) (int, error) {
 }
 
 func (b *BuildLog) line(text string) {
+	if b.prefix != "" {
+		text = strings.ReplaceAll(text, "##[", `#\x23[`) // A runner obeys this form anywhere in a line.
+	}
 	if b.log.level > Quiet {
 		b.log.write(b.prefix + text)
 	} else {

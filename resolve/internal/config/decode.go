@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 )
 
 // Limits on a file with its aliases expanded. A config of a thousand images has a fifth as many values.
@@ -131,7 +131,7 @@ func (d decoder) decodeStruct(node *yaml.Node, into reflect.Value) error {
 		if strings.HasPrefix(key.Value, "x-") && into.Type() == reflect.TypeFor[Config]() {
 			return nil // A home for anchors.
 		}
-		return d.errorf(key, "unknown key %q: did you mean %q?", key.Value, Nearest(key.Value, known))
+		return d.errorf(key, "unknown key %q: %s", key.Value, ui.Suggest(key.Value, known))
 	})
 }
 
@@ -171,14 +171,4 @@ func (d decoder) eachPair(node *yaml.Node, visit func(key, value *yaml.Node) err
 		}
 	}
 	return nil
-}
-
-// Nearest returns the choice that is most like word.
-func Nearest(word string, choices []string) string {
-	if len(choices) == 0 {
-		return ""
-	}
-	return slices.MinFunc(choices, func(a, b string) int {
-		return levenshtein.Distance(word, a, nil) - levenshtein.Distance(word, b, nil)
-	})
 }

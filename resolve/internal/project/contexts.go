@@ -13,6 +13,7 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // contextKind is what a value under `contexts` starts with.
@@ -35,7 +36,7 @@ func splitContext(value string) (contextKind, string) {
 }
 
 // addContext puts a named context that the build reads into the key.
-func (p *Project) addContext(ctx context.Context, image *Image, b *Build, name string, chain []string) error {
+func (p *Project) addContext(ctx context.Context, image *cell, b *target.Build, name string, chain []string) error {
 	at := image.spec.Contexts[name]
 	switch kind, value := splitContext(at.Value); kind {
 	case baseContext:
@@ -49,7 +50,7 @@ func (p *Project) addContext(ctx context.Context, image *Image, b *Build, name s
 			return p.unknownSource(at, value)
 		}
 		pin, err := p.Pinned(value)
-		b.Sources[name] = value
+		b.Sources[name] = target.Source{Name: value, URL: p.SourceURL(value), Commit: pin.Commit}
 		image.Inputs.Add(hashing.Source, name, pin.Commit)
 		return err
 	case imageContext:
@@ -70,7 +71,7 @@ func (p *Project) addContext(ctx context.Context, image *Image, b *Build, name s
 	}
 }
 
-func (p *Project) addBase(image *Image, b *Build, name, ref string) {
+func (p *Project) addBase(image *cell, b *target.Build, name, ref string) {
 	b.Bases[name] = ref
 	if !strings.Contains(ref, "@") {
 		b.Outside = append(b.Outside, ref)
@@ -81,7 +82,7 @@ func (p *Project) addBase(image *Image, b *Build, name, ref string) {
 	image.Inputs.Add(hashing.Base, name, ref)
 }
 
-func (p *Project) addParent(ctx context.Context, image *Image, b *Build, name string, chain []string) error {
+func (p *Project) addParent(ctx context.Context, image *cell, b *target.Build, name string, chain []string) error {
 	at := image.spec.Contexts[name]
 	_, id := splitContext(at.Value)
 	if !p.Configured() {
@@ -98,10 +99,11 @@ func (p *Project) addParent(ctx context.Context, image *Image, b *Build, name st
 	if err := p.key(ctx, parent, chain); err != nil {
 		return err
 	}
-	if !slices.Contains(image.Parents, parent) {
-		image.Parents, image.Depth = append(image.Parents, parent), max(image.Depth, parent.Depth+1)
+	n := slices.IndexFunc(image.Parents, func(other target.Target) bool { return other.Ref == parent.Ref })
+	if n < 0 {
+		n, image.Parents, image.Depth = len(image.Parents), append(image.Parents, parent.Target), max(image.Depth, parent.Depth+1)
 	}
-	b.Parents[name] = parent
+	b.Parents[name] = n
 	image.Inputs.Add(hashing.Parent, name, string(parent.Key))
 	return nil
 }
@@ -126,7 +128,7 @@ func (p *Project) matches(at config.Text, what string) ([]string, error) {
 }
 
 // includes places each included path: where `to` says, else at its path in the context or in the project.
-func (p *Project) includes(image *Image) (includes []dockerctx.Include, err error) {
+func (p *Project) includes(image *cell) (includes []dockerctx.Include, err error) {
 	for _, include := range image.spec.Include {
 		if include.From.Value == "" {
 			continue

@@ -3,7 +3,9 @@ package project
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,25 +15,13 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // DefaultPlatform is the same on every host, so that a laptop finds CI's image.
 const DefaultPlatform = "linux/amd64"
 
-// Build is what BuildKit or the assembler needs for one platform of an image.
-type Build struct {
-	Platform   string
-	Target     string
-	Analysis   *dockerctx.Analysis
-	Context    dockerctx.Context
-	Selections []dockerctx.Selection // the main context's, then those of named folders
-	Bases      map[string]string     // the reference to build on, by the name of a base or of a docker-image context
-	Outside    []string              // those references as written, for the lock
-	Sources    map[string]string     // the source's name, by the context's
-	Parents    map[string]*Image     // by the context's name
-}
-
-func (p *Project) collectBuilds(ctx context.Context, image *Image, chain []string) error {
+func (p *Project) collectBuilds(ctx context.Context, image *cell, chain []string) error {
 	list, err := normalPlatforms(image.spec.Platforms)
 	if err != nil {
 		return err
@@ -40,16 +30,20 @@ func (p *Project) collectBuilds(ctx context.Context, image *Image, chain []strin
 	if err != nil {
 		return err
 	}
+	policy, err := dockerctx.ReadText(p.tree, p.inTree(options.Name+".rego"))
+	if err != nil && !dockerctx.IsAbsent(err) {
+		return err
+	}
 	for _, options.Platform = range list {
 		analysis, err := dockerctx.Analyze(options)
 		if err != nil {
 			return err
 		}
-		b := &Build{
-			Platform: options.Platform, Target: options.Target, Analysis: analysis, Context: main,
-			Bases: map[string]string{}, Sources: map[string]string{}, Parents: map[string]*Image{},
+		b := &target.Build{
+			Options: options, Analysis: analysis, Policy: policy,
+			Bases: map[string]string{}, Sources: map[string]target.Source{}, Parents: map[string]int{},
 		}
-		image.Builds, image.Notes = append(image.Builds, b), append(image.Notes, analysis.Notes...)
+		image.Notes = append(image.Notes, analysis.Notes...)
 		recordAnalysis(&image.Inputs, b)
 		for _, base := range analysis.Bases {
 			p.addBase(image, b, base, base)
@@ -62,6 +56,7 @@ func (p *Project) collectBuilds(ctx context.Context, image *Image, chain []strin
 				return err
 			}
 		}
+		image.Recipe.Builds = append(image.Recipe.Builds, *b)
 	}
 	return nil
 }
@@ -86,8 +81,8 @@ func normalPlatforms(texts []config.Text) ([]string, error) {
 	return slices.Compact(list), nil
 }
 
-func recordAnalysis(in *hashing.Inputs, b *Build) {
-	in.Add(hashing.Platform, b.Platform)
+func recordAnalysis(in *hashing.Inputs, b *target.Build) {
+	in.Add(hashing.Platform, b.Options.Platform)
 	in.Add(hashing.Target, strconv.Itoa(b.Analysis.Target))
 	for _, words := range b.Analysis.Directives {
 		in.Add(hashing.Directive, words...)
@@ -101,7 +96,7 @@ func recordAnalysis(in *hashing.Inputs, b *Build) {
 }
 
 // describeBuild reads an image's Dockerfile and lays out its main context.
-func (p *Project) describeBuild(image *Image) (options dockerctx.Options, main dockerctx.Context, err error) {
+func (p *Project) describeBuild(image *cell) (options dockerctx.Options, main dockerctx.Context, err error) {
 	spec := image.spec
 	file := p.inTree(spec.Dockerfile.Value)
 	if spec.Dockerfile.Value == "" {
@@ -132,7 +127,7 @@ func (p *Project) describeBuild(image *Image) (options dockerctx.Options, main d
 	return options, main, err
 }
 
-func (p *Project) onlyDockerfile(image *Image) (string, error) {
+func (p *Project) onlyDockerfile(image *cell) (string, error) {
 	if plain := path.Join(image.folder, "Dockerfile"); p.Has(p.show(plain)) {
 		return plain, nil
 	}
@@ -169,12 +164,27 @@ func (p *Project) ignoreFile(names ...string) (dockerctx.IgnoreFile, error) {
 	return dockerctx.IgnoreFile{}, nil
 }
 
-func (p *Project) addFiles(ctx context.Context, image *Image, b *Build, dir string, from dockerctx.Context) error {
-	selection, err := b.Analysis.Select(from)
-	if err != nil {
-		return err
+func (p *Project) addFiles(ctx context.Context, image *cell, b *target.Build, dir string, from dockerctx.Context) error {
+	// The cells of a matrix mostly read the same, and thousands of lists would fill the memory.
+	id := hashing.Text(fmt.Sprintf("%q %q %q %s", dir, from.Name, from.Ignore.Text, b.Analysis.Reads(from.Name)))
+	for _, include := range from.Includes {
+		id = hashing.Text(fmt.Sprintf("%s %q %q", id, include.From, include.To))
 	}
-	b.Selections = append(b.Selections, selection)
+	selection, known := p.files[id]
+	if !known {
+		var err error
+		if selection, err = b.Analysis.Select(from); err != nil {
+			return err
+		}
+		if err := p.digest(ctx, dir, selection); err != nil {
+			return err
+		}
+		p.files[id] = selection
+	}
+	b.Contexts, b.Selections = append(b.Contexts, from), append(b.Selections, selection)
+	if p.Revision == "" {
+		b.Folders = append(b.Folders, filepath.Join(p.top, dir))
+	}
 	image.Inputs.AddFiles(hashing.File, cmp.Or(from.Name, "."), selection.Files)
-	return p.digest(ctx, dir, selection)
+	return nil
 }

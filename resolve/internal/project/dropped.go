@@ -14,7 +14,7 @@ type drop struct {
 	originals      []dockerctx.File // that it may be a copy of
 }
 
-func (s *Script) dropAt(name string) (d drop) {
+func (s *script) dropAt(name string) (d drop) {
 	name = path.Join(s.folder, name)
 	for _, write := range s.Findings.Writes {
 		if write.To == name {
@@ -36,12 +36,9 @@ func (s *Script) dropAt(name string) (d drop) {
 	return d
 }
 
-// Drops reports whether the script may visibly write a file of its folder.
-func (s *Script) Drops(name string) bool { return s.dropAt(name).possible }
-
 // withoutDropped takes out the files that cannot matter: those that every run replaces, and true copies of an
 // outside input. One that only some runs replace reaches the other builds as it is, so it stays.
-func (s *Script) withoutDropped(ctx context.Context, files []dockerctx.File) ([]dockerctx.File, error) {
+func (s *script) withoutDropped(ctx context.Context, files []dockerctx.File) ([]dockerctx.File, error) {
 	kept := files[:0]
 	for _, file := range files {
 		d := s.dropAt(file.Path)

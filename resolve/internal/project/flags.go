@@ -22,8 +22,9 @@ type Flags struct {
 	Network, ShmSize                 string
 }
 
-// reachKey reports whether any flag may change a key.
-func (f Flags) reachKey() bool {
+// FlagsReachKey reports whether any flag may change a key.
+func (p *Project) FlagsReachKey() bool {
+	f := p.Flags
 	return f.Context+f.Dockerfile+f.Script+f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs) > 0
 }
 
@@ -32,15 +33,18 @@ func (p *Project) Configured() bool {
 	return len(p.Config.Images) > 0 && p.Flags.Context+p.Flags.Dockerfile+p.Flags.Script == ""
 }
 
+// local returns a path of the command line as an absolute one.
+func (p *Project) local(name string) string {
+	if name == "" || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(p.Dir, name)
+}
+
 // applyFlags lays the flags over an image whose templates have been rendered, so that theirs stay text.
 func (p *Project) applyFlags(image *config.Image) {
 	f := p.Flags
-	local := func(name string) string {
-		if name == "" || filepath.IsAbs(name) {
-			return name
-		}
-		return filepath.Join(p.Dir, name)
-	}
+	local := p.local
 	set := func(field *config.Text, value string) {
 		if value != "" {
 			*field = config.Text{Value: value}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -21,6 +22,7 @@ import (
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/lockfile"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // DefaultContext is where a repository keeps its CI image.
@@ -40,6 +42,7 @@ type Options struct {
 	Dir      string // a folder in it; absolute, with no links
 	Registry string
 	KeyMode  KeyMode
+	TreeTags bool // images get the tag of the tree-hash step beside their key's
 	Flags    Flags
 	MemoDir  string
 	Log      *ui.Log
@@ -55,12 +58,15 @@ type Project struct {
 	Git      git.Repo
 	Revision string // the commit that it was read from; empty for a work tree
 
-	tree   dockerctx.Tree
-	top    string // the folder on disk that tree stands for
-	opened time.Time
-	memos  map[string]*hashing.Memo
-	cells  map[string][]*Image // by the name in imgkey.yaml
-	origin lazy[Origin]
+	tree    dockerctx.Tree
+	top     string // the folder on disk that tree stands for
+	opened  time.Time
+	memos   map[string]*hashing.Memo
+	cells   map[string][]*cell             // by the name in imgkey.yaml
+	keyed   map[string]*cell               // by ID
+	files   map[string]dockerctx.Selection // what builds read, for the cells that read the same
+	origin  lazy[target.Origin]
+	records sync.Map // of func() (cache.Meta, error), by ID
 }
 
 // Open reads the project of the work tree.
@@ -84,9 +90,15 @@ func findRoot(dir string) string {
 	}
 }
 
+// forget drops all that has been computed.
+func (p *Project) forget() {
+	p.opened, p.memos, p.files = time.Now(), map[string]*hashing.Memo{}, map[string]dockerctx.Selection{}
+	p.cells, p.keyed = map[string][]*cell{}, map[string]*cell{}
+}
+
 func (p *Project) load() (err error) {
-	p.Git, p.opened = git.Repo{Dir: p.Root}, time.Now()
-	p.memos, p.cells = map[string]*hashing.Memo{}, map[string][]*Image{}
+	p.Git = git.Repo{Dir: p.Root}
+	p.forget()
 	p.Config, p.Lock = &config.Config{}, lockfile.New()
 	if text, err := p.read(config.FileName); err == nil {
 		if p.Config, err = config.Parse(text); err != nil {
@@ -120,12 +132,12 @@ func (p *Project) RegistryHost() string {
 	return host
 }
 
-// WithLock returns the same project with other pins.
-func (p *Project) WithLock(lock *lockfile.Lock) *Project {
-	return &Project{
-		Options: p.Options, Registry: p.Registry, Root: p.Root, Config: p.Config, Lock: lock, Git: p.Git, Revision: p.Revision,
-		tree: p.tree, top: p.top, opened: time.Now(), memos: map[string]*hashing.Memo{}, cells: map[string][]*Image{},
-	}
+// With returns the same project after a change to its options or its lock.
+func (p *Project) With(change func(*Project)) *Project {
+	other := &Project{Options: p.Options, Registry: p.Registry, Root: p.Root, Config: p.Config, Lock: p.Lock, Git: p.Git, Revision: p.Revision, tree: p.tree, top: p.top}
+	other.forget()
+	change(other)
+	return other
 }
 
 // History reads the project as other commits have it.

@@ -14,18 +14,15 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/dockerctx/shellscan"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
-// Script is the build script of an image.
-type Script struct {
-	Path     string // on disk
+// script is a build script that is being read.
+type script struct {
+	target.Script
 	Findings shellscan.Findings
-	Outside  []string // the paths outside its folder that it visibly reads, as paths of the config
-	// Overwrites lists the files of its folder that are in the key although it may write them.
-	Overwrites []string
-
-	tree   dockerctx.Tree
-	folder string
+	tree     dockerctx.Tree
+	folder   string
 }
 
 // Scan reads a script that runs in folder. Both are paths of the config.
@@ -43,7 +40,7 @@ func (p *Project) scriptNamesHint() string {
 	return ""
 }
 
-func (p *Project) collectScript(ctx context.Context, image *Image) error {
+func (p *Project) collectScript(ctx context.Context, image *cell) error {
 	at := image.spec.Script
 	findings, err := p.Scan(at.Value, p.show(image.folder))
 	if dockerctx.IsAbsent(err) {
@@ -51,15 +48,21 @@ func (p *Project) collectScript(ctx context.Context, image *Image) error {
 	} else if err != nil {
 		return err
 	}
-	script := &Script{Path: p.OnDisk(at.Value), Findings: findings, tree: p.tree, folder: image.folder}
-	image.Script, image.Notes = script, findings.Warnings
+	s := &script{Findings: findings, tree: p.tree, folder: image.folder}
+	s.Known, s.Names = findings.Accepts(image.ID(), image.Name, cmp.Or(image.Variant, image.Name)), findings.Names
+	s.Drops = func(name string) bool { return s.dropAt(name).possible }
+	s.Changes = func(ctx context.Context) ([]string, error) { return p.changes(ctx, image) }
+	if p.Revision == "" {
+		s.Path = p.OnDisk(at.Value)
+	}
+	image.Recipe.Script, image.Notes = &s.Script, findings.Warnings
 
 	inside := dockerctx.Selection{Tree: dockerctx.Sub(p.tree, image.folder)}
 	if inside.Files, err = dockerctx.Walk(inside.Tree, "."); err != nil {
 		return err
 	}
 	inside.Files = slices.DeleteFunc(inside.Files, func(file dockerctx.File) bool { return !counts(file) })
-	if inside.Files, err = script.withoutDropped(ctx, inside.Files); err != nil {
+	if inside.Files, err = s.withoutDropped(ctx, inside.Files); err != nil {
 		return err
 	}
 
@@ -73,7 +76,7 @@ func (p *Project) collectScript(ctx context.Context, image *Image) error {
 	if err != nil {
 		return err
 	}
-	relative, _ := filepath.Rel(p.Folder(image), script.Path) // Both are absolute.
+	relative, _ := filepath.Rel(image.Recipe.Folder, p.OnDisk(at.Value)) // Both are absolute.
 	image.Inputs.Add(hashing.Script, relative, image.ID())
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(values(image.spec.Env)))) {
 		digest := "unset"
@@ -93,7 +96,7 @@ func counts(file dockerctx.File) bool {
 }
 
 // outsideFiles selects the declared inputs, and what the paths that the script reads lead to outside its folder.
-func (p *Project) outsideFiles(image *Image, reads []string) (dockerctx.Selection, error) {
+func (p *Project) outsideFiles(image *cell, reads []string) (dockerctx.Selection, error) {
 	visible := len(reads)
 	for _, input := range image.spec.Inputs {
 		found, err := p.matches(input, "inputs")
@@ -112,7 +115,7 @@ func (p *Project) outsideFiles(image *Image, reads []string) (dockerctx.Selectio
 			continue
 		}
 		if i < visible {
-			image.Script.Outside = append(image.Script.Outside, p.show(at))
+			image.Recipe.Script.Outside = append(image.Recipe.Script.Outside, p.show(at))
 		}
 		files := []dockerctx.File{{Path: at, Entry: entry}}
 		if entry.Kind == dockerctx.Folder {
@@ -141,11 +144,10 @@ func (t configTree) Open(name string) (io.ReadCloser, error) {
 	return t.Tree.Open(t.project.inTree(name))
 }
 
-// Changes hashes a script's inputs again, and says how they differ from those of its key.
-// It is safe for concurrent use.
-func (p *Project) Changes(ctx context.Context, image *Image) ([]string, error) {
-	again := &Image{Name: image.Name, Variant: image.Variant, spec: image.spec, folder: image.folder}
-	if err := p.WithLock(p.Lock).collectScript(ctx, again); err != nil || again.Inputs.Key() == image.Key {
+// changes is safe for concurrent use.
+func (p *Project) changes(ctx context.Context, image *cell) ([]string, error) {
+	again := &cell{Target: target.Target{Name: image.Name, Variant: image.Variant, Recipe: image.Recipe}, spec: image.spec, folder: image.folder}
+	if err := p.With(func(*Project) {}).collectScript(ctx, again); err != nil || again.Inputs.Key() == image.Key {
 		return nil, err
 	}
 	return again.Inputs.Diff(image.Inputs.SummaryLike(nil)), nil

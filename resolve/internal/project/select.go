@@ -14,7 +14,9 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // ErrUnknownImage means that imgkey.yaml has no image of that name.
@@ -23,22 +25,31 @@ var ErrUnknownImage = errors.New("unknown image")
 // defaultName is the name of an image that a lone Dockerfile builds.
 const defaultName = "ci"
 
-// Select returns the images that the names stand for, each once and without its key. No name means all.
-func (p *Project) Select(names ...string) ([]*Image, error) {
+// IDs returns the images that the names stand for, each once. It computes no key. No name means all.
+func (p *Project) IDs(names ...string) (ids []string, err error) {
+	cells, err := p.selectCells(names...)
+	for _, image := range cells {
+		ids = append(ids, image.ID())
+	}
+	return ids, err
+}
+
+func (p *Project) selectCells(names ...string) ([]*cell, error) {
 	if len(names) == 0 {
 		if names = p.Names(); names == nil {
 			return nil, fault.Invalid("a build script needs the image's name, as in `imgkey resolve NAME`%s", p.scriptNamesHint())
 		}
 	}
-	var images []*Image
+	var images []*cell
+	taken := map[*cell]bool{}
 	for _, name := range names {
 		found, err := p.find(name)
 		if err != nil {
 			return nil, err
 		}
 		for _, image := range found {
-			if !slices.Contains(images, image) {
-				images = append(images, image)
+			if !taken[image] {
+				images, taken[image] = append(images, image), true
 			}
 		}
 	}
@@ -65,6 +76,9 @@ func (p *Project) defaultContext() string {
 	if context := p.Flags.Context; context != "" && !filepath.IsAbs(context) {
 		return filepath.Join(p.Dir, context)
 	}
+	if file := p.Flags.Dockerfile; p.Flags.Context == "" && file != "" && !p.Has(DefaultContext) {
+		return p.Dir // As for `docker build -f FILE .`
+	}
 	return cmp.Or(p.Flags.Context, DefaultContext)
 }
 
@@ -75,7 +89,7 @@ func (p *Project) defaultScript() string {
 	return ""
 }
 
-func (p *Project) find(id string) ([]*Image, error) {
+func (p *Project) find(id string) ([]*cell, error) {
 	if p.cells[id] != nil {
 		return p.cells[id], nil
 	}
@@ -90,8 +104,11 @@ func (p *Project) find(id string) ([]*Image, error) {
 		return p.renamed(id, found[0], ref.Repo, variant, cmp.Or(ref.Tag, "latest")), nil
 	}
 	name, variant, _ := strings.Cut(id, ":")
+	if tag := cache.ParseTag(variant); tag.Kind != cache.OtherTag && tag.Kind != cache.TreeTag && (tag.Kind != cache.LastTag || variant == "last") {
+		return nil, fault.Invalid("%s names one of imgkey's tags, and not an image or a variant: give its whole reference, %s:%s", id, p.Repo(name), variant)
+	}
 	if !p.Configured() {
-		return p.renamed(id, &Image{}, name, variant, ""), nil
+		return p.renamed(id, &cell{}, name, variant, ""), nil
 	}
 	cells, err := p.expand(name)
 	if errors.Is(err, ErrUnknownImage) && variant != "" {
@@ -104,30 +121,30 @@ func (p *Project) find(id string) ([]*Image, error) {
 		return cells, err
 	}
 	var variants []string
-	for _, cell := range cells {
-		if variants = append(variants, cell.Variant); cell.Variant == variant {
-			return []*Image{cell}, nil
-		} else if cell.Variant == "" {
-			return p.renamed(id, cell, name, variant, ""), nil
+	for _, image := range cells {
+		if variants = append(variants, image.ID()); image.Variant == variant {
+			return []*cell{image}, nil
+		} else if image.Variant == "" {
+			return p.renamed(id, image, name, variant, ""), nil
 		}
 	}
-	return nil, fault.Invalid("%w %s: did you mean %s:%s?", ErrUnknownImage, id, name, config.Nearest(variant, variants))
+	return nil, fault.Invalid("%w %s: %s", ErrUnknownImage, id, ui.Suggest(id, variants))
 }
 
 // renamed returns an image that is built as like is, and published under another name.
-func (p *Project) renamed(id string, like *Image, name, variant, tag string) []*Image {
-	p.cells[id] = []*Image{{Name: name, Variant: variant, Values: like.Values, line: like.line, declared: like.declared, fixedTag: tag}}
+func (p *Project) renamed(id string, like *cell, name, variant, tag string) []*cell {
+	p.cells[id] = []*cell{{Target: target.Target{Name: name, Variant: variant}, values: like.values, line: like.line, declared: like.declared, fixedTag: tag}}
 	return p.cells[id]
 }
 
 // expand returns the cells of an image of imgkey.yaml.
-func (p *Project) expand(name string) ([]*Image, error) {
+func (p *Project) expand(name string) ([]*cell, error) {
 	if p.cells[name] != nil {
 		return p.cells[name], nil
 	}
 	i := slices.Index(p.Names(), name)
 	if i < 0 {
-		return nil, fault.Invalid("%w %q: %s has none of that name; did you mean %q?", ErrUnknownImage, name, config.FileName, config.Nearest(name, p.Names()))
+		return nil, fault.Invalid("%w %q: %s has none of that name; %s", ErrUnknownImage, name, config.FileName, ui.Suggest(name, p.Names()))
 	}
 	at, declared := p.Config.Images[i].Name, p.Config.Images[i].Value
 	if len(declared.Matrix) > 0 && declared.Variant.Value == "" {
@@ -143,10 +160,10 @@ func (p *Project) expand(name string) ([]*Image, error) {
 			return nil, err
 		}
 	}
-	var images []*Image
+	var images []*cell
 	taken := map[string]bool{}
-	for _, cell := range cells {
-		variant, err := p.expandText(declared.Variant, p.templateData(cell))
+	for _, values := range cells {
+		variant, err := p.expandText(declared.Variant, p.templateData(values))
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +171,7 @@ func (p *Project) expand(name string) ([]*Image, error) {
 			return nil, declared.Variant.Errorf("the variant %q does not tell two cells of %s apart: put every axis in it", variant, name)
 		}
 		taken[variant] = true
-		images = append(images, &Image{Name: name, Variant: variant, Values: cell, line: at.Line, declared: declared})
+		images = append(images, &cell{Target: target.Target{Name: name, Variant: variant}, values: values, line: at.Line, declared: declared})
 	}
 	p.cells[name] = images
 	return images, nil
@@ -186,7 +203,7 @@ func (p *Project) matrixCells(matrix config.Matrix, mayBeShared bool) ([]config.
 }
 
 // Children returns the images that name another as a context, with their keys.
-func (p *Project) Children(ctx context.Context) ([]*Image, error) {
+func (p *Project) Children(ctx context.Context) ([]target.Target, error) {
 	var names []string
 	for _, image := range p.Config.Images {
 		for _, value := range image.Value.Contexts {
@@ -198,7 +215,7 @@ func (p *Project) Children(ctx context.Context) ([]*Image, error) {
 	if names == nil {
 		return nil, nil
 	}
-	return p.Images(ctx, names...)
+	return p.Targets(ctx, names...)
 }
 
 // KnownNames is Names, with those that a script visibly lists. It is empty where nothing describes an image.

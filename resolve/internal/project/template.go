@@ -114,9 +114,9 @@ func (p *Project) fileText(name string) (string, error) {
 }
 
 // render expands every template of an image but its tags.
-func (p *Project) render(image *Image) (spec config.Image, err error) {
+func (p *Project) render(image *cell) (spec config.Image, err error) {
 	spec = image.declared
-	data := p.templateData(image.Values)
+	data := p.templateData(image.values)
 	expand := func(texts ...*config.Text) {
 		for _, text := range texts {
 			if err == nil {

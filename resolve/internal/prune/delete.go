@@ -15,7 +15,7 @@ import (
 // repeated as often as keeps it to half of the prune's time.
 const quickLook = 250 * time.Millisecond
 
-// remove deletes a tagged manifest with the children that only it has, and their file lists.
+// remove deletes a tagged manifest with the children that only it has, and what is attached to them.
 func (r *repository) remove(ctx context.Context, m *manifest) error {
 	if err := r.lookAgain(ctx, m); err != nil {
 		return err
@@ -37,11 +37,21 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 		if err := r.delete(ctx, doomed); err != nil {
 			return err
 		}
-		for _, list := range r.manifests {
-			if list.filesOf == doomed.digest.String() && list.isList() {
-				if err := r.delete(ctx, list); err != nil {
-					return err
-				}
+		if err := r.deleteCompanions(ctx, doomed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *repository) deleteCompanions(ctx context.Context, image *manifest) error {
+	for _, m := range r.manifests {
+		if of, isCompanion := m.about(); !isCompanion || of != image.digest {
+			continue
+		}
+		for _, doomed := range r.family(m) {
+			if err := r.delete(ctx, doomed); err != nil {
+				return err
 			}
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/site"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 )
 
 const (
@@ -25,29 +25,29 @@ func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
 	for _, source := range p.Project.Lock.Sources {
 		pinned[source.Commit] = true
 	}
-	for _, area := range []site.Area{site.Sources, site.Digests, site.Downloads, site.Dropped, site.Scratch} {
-		entries, _ := os.ReadDir(p.Site.Path(area)) // An area is made when it is first used.
+	for _, area := range []cachedir.Area{cachedir.Sources, cachedir.Digests, cachedir.Downloads, cachedir.Dropped, cachedir.Scratch} {
+		entries, _ := os.ReadDir(p.Dir.Path(area)) // An area is made when it is first used.
 		for _, entry := range entries {
 			info, err := entry.Info()
 			if err != nil {
 				continue
 			}
-			c := p.file(area, p.Site.Path(area, entry.Name()), info.ModTime())
-			if area == site.Sources && pinned[entry.Name()] {
+			c := p.file(area, p.Dir.Path(area, entry.Name()), info.ModTime())
+			if area == cachedir.Sources && pinned[entry.Name()] {
 				c.policy.Keep, c.Needed = neededHere, true
 			}
 			candidates = append(candidates, c)
 		}
 	}
-	for _, damaged := range []string{filepath.Join(p.Site.Dir, "index.db.damaged"), p.Site.Path(site.Store, "index.json.damaged")} {
+	for _, damaged := range []string{p.Dir.IndexFile() + ".damaged", p.Dir.Path(cachedir.Store, "index.json.damaged")} {
 		if _, err := os.Stat(damaged); err == nil {
 			c := p.file("cache", damaged, p.Now)
 			c.policy.Drop, candidates = "it was set aside as damaged", append(candidates, c)
 		}
 	}
-	if orphans := p.Site.Store.Orphans(ctx, p.Now); len(orphans) > 0 {
+	if orphans := p.Store.Orphans(ctx, p.Now); len(orphans) > 0 {
 		candidates = append(candidates, &candidate{
-			Item:   Item{Name: leavingName, Ref: p.Site.Path(site.Store, "blobs"), Place: string(site.Store)},
+			Item:   Item{Name: leavingName, Ref: p.Dir.Path(cachedir.Store, "blobs"), Place: string(cachedir.Store)},
 			policy: retention.Item{Parts: orphans, Drop: "no image needs these blobs"},
 			remove: func(context.Context) error { return nil }, // The sweep at the end does.
 		})
@@ -55,18 +55,18 @@ func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
 	return candidates
 }
 
-func (p Pruner) file(area site.Area, path string, used time.Time) *candidate {
+func (p Pruner) file(area cachedir.Area, path string, used time.Time) *candidate {
 	// take gets the lock that a user of the path would hold.
 	take := func() (release func(), free bool) {
-		if area == site.Sources {
-			return scratch.TryLock(p.Site.SourceLock(filepath.Base(path)))
+		if area == cachedir.Sources {
+			return scratch.TryLock(p.Dir.SourceLock(filepath.Base(path)))
 		}
 		dir, free := scratch.Claim(path)
 		return dir.Release, free
 	}
 	c := &candidate{
 		Item:   Item{Name: "(" + string(area) + ")", Ref: path, Place: string(area), LastUsed: used},
-		policy: retention.Item{Time: used, Parts: map[string]int64{path: diskUsage(path)}, LimitsOnly: area != site.Sources},
+		policy: retention.Item{Time: used, Parts: map[string]int64{path: diskUsage(path)}, LimitsOnly: area != cachedir.Sources},
 		remove: func(context.Context) error {
 			release, free := take()
 			defer release()
@@ -80,7 +80,7 @@ func (p Pruner) file(area site.Area, path string, used time.Time) *candidate {
 	switch release(); {
 	case !free:
 		c.policy.Keep = "in use"
-	case area == site.Scratch || area == site.Downloads && p.Now.Sub(used) > resumable:
+	case area == cachedir.Scratch || area == cachedir.Downloads && p.Now.Sub(used) > resumable:
 		c.Name, c.policy.Drop = leavingName, leftBehind
 	}
 	return c

@@ -13,6 +13,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/lease"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/resolve/internal/note"
 )
 
 // manifest is as much of one as a prune needs. Thousands are held at once, so it keeps no list of inputs.
@@ -25,6 +26,7 @@ type manifest struct {
 	children []v1.Hash
 	lease    *lease.State
 	filesOf  string
+	note     note.Note
 	claimed  bool // by a tag that appeared or moved after the plan was made
 }
 
@@ -132,6 +134,7 @@ func (r *repository) read(ctx context.Context, tag string) (*manifest, error) {
 func digested(raw []byte) (*manifest, error) {
 	doc, err := cache.ParseDocument(raw)
 	m := &manifest{digest: cache.Hash(raw), size: int64(len(raw)), meta: cache.ReadMetaWithoutInputs(doc.Annotations), filesOf: doc.Annotations[cache.FilesOf]}
+	m.note, _ = note.Parse(doc.Annotations)
 	if state, isLease := lease.Parse(doc.Annotations); isLease {
 		m.lease = &state
 	}
@@ -145,12 +148,14 @@ func digested(raw []byte) (*manifest, error) {
 	return m, err
 }
 
-// family returns a manifest and all below it that exist.
-func (r *repository) family(m *manifest) []*manifest {
-	family := []*manifest{m}
-	for _, digest := range m.children {
-		if child := r.manifests[digest]; child != nil {
-			family = append(family, r.family(child)...)
+// family returns manifests and all below them that exist.
+func (r *repository) family(manifests ...*manifest) (family []*manifest) {
+	for _, m := range manifests {
+		family = append(family, m)
+		for _, digest := range m.children {
+			if child := r.manifests[digest]; child != nil {
+				family = append(family, r.family(child)...)
+			}
 		}
 	}
 	return family

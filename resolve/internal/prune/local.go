@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/site"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 )
 
 // held is one of imgkey's images on this machine.
@@ -25,19 +25,27 @@ type held struct {
 }
 
 func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
-	entries := p.Site.Index.All()
-	images := p.inStore(ctx, entries)
+	entries := p.Index.All()
+	images, err := p.inStore(ctx, entries)
+	if err != nil {
+		return nil, err
+	}
 	inEngine, others, err := p.inEngine(ctx, entries)
 	if err != nil {
 		return nil, err
 	}
 	images = append(images, inEngine...)
 
-	source, described := p.Project.Origin(ctx).Repository, describes(p.Project)
-	ours := func(image held) bool { return described && image.entry.Meta.Source == source }
+	title, described := p.title(ctx), describes(p.Project)
+	ours := func(image held) bool {
+		name, _, _ := strings.Cut(image.Name, ":")
+		// Projects outside git record the same, so only the index tells them apart.
+		return described && title.Covers(name, image.entry.Meta) &&
+			(image.entry.Meta.Source != "" || image.entry.Owner == "" || image.entry.Owner == p.Project.LocalOwner(ctx))
+	}
 	var stored []string
 	for _, image := range images {
-		if image.entry.Meta.Source == source || image.entry.Meta.Source == "" {
+		if ours(image) || image.entry.Meta.Source == "" {
 			stored, n.trees = append(stored, image.Name), n.trees || isTreeTag(cache.ParseRef(image.Ref).Tag)
 		}
 	}
@@ -50,7 +58,7 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 		name, _, _ := strings.Cut(image.Name, ":")
 		why := n.keeps(name, []string{ref.Tag}, image.entry.Meta)
 		image.Needed, policy.Keep, policy.LimitsOnly = why == neededHere, cmp.Or(why, policy.Keep), !ours(image)
-		if unlock, free := scratch.TryLock(p.Site.KeyLock(image.Key)); free {
+		if unlock, free := scratch.TryLock(p.Dir.KeyLock(image.Key)); free {
 			unlock()
 		} else {
 			policy.Keep = cmp.Or(policy.Keep, "being built, published or pulled")
@@ -61,17 +69,19 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 		plan.candidates = append(plan.candidates, image.candidate)
 	}
 	if len(p.Images) == 0 {
-		plan.candidates = append(plan.candidates, p.files(ctx)...)
+		// First, since deleting them takes no room, and on a full disk deleting an image does.
+		plan.candidates = append(p.files(ctx), plan.candidates...)
 	}
 	return plan, nil
 }
 
 // nameOf returns NAME or NAME:VARIANT. A name may have slashes, which only the project's registry tells from its own.
 func (p Pruner) nameOf(ref cache.Ref, meta cache.Meta) string {
-	if rel, ok := strings.CutPrefix(ref.Repo, p.Project.Repo("")); ok {
-		return path.Join(path.Dir(rel), site.Name(ref, meta))
+	name, ok := strings.CutPrefix(ref.Repo, p.Project.Repo(""))
+	if !ok {
+		name = path.Base(ref.Repo)
 	}
-	return site.Name(ref, meta)
+	return strings.TrimSuffix(name+":"+meta.Variant, ":")
 }
 
 // hold describes an image. Its remover runs under the key's lock, and only if the image is still unused.
@@ -85,9 +95,9 @@ func (p Pruner) hold(entry index.Entry, parts map[string]int64, remove func(cont
 		},
 		policy: retention.Item{Series: string(entry.Place) + " " + ref.Repo + " " + name, Time: entry.Used, Parts: parts},
 		remove: func(ctx context.Context) error {
-			unlock, free := scratch.TryLock(p.Site.KeyLock(entry.Meta.Key))
+			unlock, free := scratch.TryLock(p.Dir.KeyLock(entry.Meta.Key))
 			defer unlock()
-			if !free || slices.ContainsFunc(p.Site.Index.Find(entry.Meta.Key), func(now index.Entry) bool {
+			if !free || slices.ContainsFunc(p.Index.Find(entry.Meta.Key), func(now index.Entry) bool {
 				return now.Place == entry.Place && now.Ref == entry.Ref && now.Used.After(entry.Used)
 			}) {
 				return errChanged
@@ -95,21 +105,24 @@ func (p Pruner) hold(entry index.Entry, parts map[string]int64, remove func(cont
 			if err := remove(ctx); err != nil {
 				return err
 			}
-			p.Site.Index.Forget(entry)
+			p.Index.Forget(entry)
 			return nil
 		},
 	}}
 }
 
-func (p Pruner) inStore(ctx context.Context, entries []index.Entry) (images []held) {
-	for _, ref := range p.Site.Store.Refs() {
-		image, err := p.Site.Store.Get(ctx, ref)
-		if err != nil {
+func (p Pruner) inStore(ctx context.Context, entries []index.Entry) (images []held, err error) {
+	refs, err := p.Store.List()
+	for _, ref := range refs {
+		image, err := p.Store.Get(ctx, ref)
+		if errors.Is(err, cache.ErrNotFound) {
 			continue // The store has said why.
+		} else if err != nil {
+			return nil, err
 		}
 		entry := index.Entry{Place: index.Store, Ref: ref.String(), Digest: image.Digest().String(), Used: image.Meta().Published, Meta: image.Meta()}
 		if i := slices.IndexFunc(entries, func(e index.Entry) bool { return e.Place == entry.Place && e.Ref == entry.Ref }); i >= 0 {
-			entry.Used = entries[i].Used
+			entry.Used, entry.Owner = entries[i].Used, entries[i].Owner
 		}
 		parts := map[string]int64{}
 		for _, manifest := range append(image.Manifests(), image) {
@@ -118,17 +131,19 @@ func (p Pruner) inStore(ctx context.Context, entries []index.Entry) (images []he
 		for _, blob := range image.Blobs() {
 			parts[blob.Digest.String()] = blob.Size
 		}
-		images = append(images, p.hold(entry, parts, func(ctx context.Context) error { return p.Site.Store.Untag(ctx, ref) }))
+		images = append(images, p.hold(entry, parts, func(ctx context.Context) error { return p.Store.Untag(ctx, ref) }))
 	}
-	return images
+	return images, err
 }
 
 // inEngine returns the images that the index says imgkey put in the engine, and candidates for the engine's others.
 func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []held, others []*candidate, err error) {
-	docker, err := p.Site.Engine(ctx)
-	if err != nil {
-		p.Site.Log.Debugf("leaving the engine out: %v", err)
+	docker, err := p.Engine(ctx)
+	if errors.Is(err, engine.ErrAbsent) {
+		p.Log.Debugf("leaving the engine out: %v", err)
 		return nil, nil, nil
+	} else if err != nil {
+		return nil, nil, err
 	}
 	listed, err := docker.List(ctx)
 	for _, image := range listed {
@@ -172,10 +187,10 @@ func familiar(ref string) string {
 
 // isLeaving reports whether a reference is a temporary one of a run that is over.
 func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
-	if parsed := cache.ParseRef(ref); parsed.Repo == site.BuildRepo {
+	if parsed := cache.ParseRef(ref); parsed.Repo == cachedir.BuildRepo {
 		cacheID, rest, _ := strings.Cut(parsed.Tag, "-")
 		id, _, _ := strings.Cut(rest, "-")
-		return cacheID == p.Site.ID() && !scratch.InUse(p.Site.Path(site.Scratch, id))
+		return cacheID == p.Dir.ID() && !scratch.InUse(p.Dir.Path(cachedir.Scratch, id))
 	}
 	return engine.IsAbandonedRelay(ctx, ref)
 }
@@ -198,15 +213,15 @@ func removeFromEngine(ctx context.Context, docker *engine.Engine, entry index.En
 
 // tidyUp frees the blobs of what was untagged, forgets what is gone, and shrinks the index.
 func (p Pruner) tidyUp(ctx context.Context) error {
-	if err := p.Site.Store.Sweep(ctx, p.Now); err != nil {
+	if err := p.Store.Sweep(ctx, p.Now); err != nil {
 		return err
 	}
-	for _, entry := range p.Site.Index.All() {
+	for _, entry := range p.Index.All() {
 		if p.isGone(ctx, entry) {
-			p.Site.Index.Forget(entry)
+			p.Index.Forget(entry)
 		}
 	}
-	p.Site.Index.Compact()
+	p.Index.Compact()
 	return nil
 }
 
@@ -214,9 +229,10 @@ func (p Pruner) tidyUp(ctx context.Context) error {
 func (p Pruner) isGone(ctx context.Context, entry index.Entry) bool {
 	switch entry.Place {
 	case index.Store:
-		return !slices.Contains(p.Site.Store.Refs(), cache.ParseRef(entry.Ref))
+		refs, err := p.Store.List()
+		return err == nil && !slices.Contains(refs, cache.ParseRef(entry.Ref))
 	case index.Engine:
-		docker, err := p.Site.Engine(ctx)
+		docker, err := p.Engine(ctx)
 		if err != nil {
 			return false
 		}

@@ -103,7 +103,7 @@ func matches(pattern, name string) bool {
 // That is one for each distinct set of the files that visit reads, however many commits there are.
 func (n *needs) eachProject(ctx context.Context, visit func(p *project.Project, why string) error) error {
 	if err := visit(n.pruner.Project, neededHere); err != nil && n.lenient {
-		n.pruner.Site.Log.Warnf("cannot tell what this checkout needs: %v", err)
+		n.pruner.Log.Warnf("cannot tell what this checkout needs: %v", err)
 	} else if err != nil {
 		return fmt.Errorf("cannot tell what this checkout needs, so nothing is deleted: %w", err)
 	}
@@ -133,7 +133,7 @@ func (n *needs) eachProject(ctx context.Context, visit func(p *project.Project, 
 			return fmt.Errorf("cannot tell what %s (%.12s) needs, so nothing is deleted: %w", n.why[commit], commit, err)
 		}
 	}
-	n.pruner.Site.Log.Debugf("%d kept commits have %d distinct sets of inputs", len(n.commits), len(visited))
+	n.pruner.Log.Debugf("%d kept commits have %d distinct sets of inputs", len(n.commits), len(visited))
 	return nil
 }
 
@@ -165,11 +165,9 @@ func (n *needs) compute(ctx context.Context, stored []string) error {
 	slices.Sort(stored)
 	stored = slices.Compact(stored)
 	return n.eachProject(ctx, func(p *project.Project, why string) error {
-		if f := p.Flags; f.Context+f.Dockerfile+f.Script+f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs) > 0 {
+		if p.FlagsReachKey() {
 			// Flags add to what is kept. Without them there may be no image, which is no reason to stop.
-			plain := p.WithLock(p.Lock)
-			plain.Flags = project.Flags{}
-			_ = n.add(ctx, plain, stored, why)
+			_ = n.add(ctx, p.With(func(plain *project.Project) { plain.Flags = project.Flags{} }), stored, why)
 		}
 		n.described = n.described || describes(p)
 		return n.add(ctx, p, stored, why)
@@ -186,20 +184,20 @@ func (n *needs) add(ctx context.Context, p *project.Project, stored []string, wh
 			return nil
 		}
 	}
-	images, err := p.Images(ctx, names...)
+	images, err := p.Targets(ctx, names...)
 	if err != nil {
 		return err
 	}
 	for _, id := range stored {
 		if p.Configured() && strings.Contains(id, ":") {
-			prefixed, _ := p.Images(ctx, id) // Most are cells, or another project's.
+			prefixed, _ := p.Targets(ctx, id) // Most are cells, or another project's.
 			images = append(images, prefixed...)
 		}
 	}
 	trees := map[string]bool{}
 	for _, image := range images {
 		hashes := []string{image.Key.Short()}
-		if folder := p.Folder(image); n.trees && !trees[folder] {
+		if folder := image.Recipe.Folder; n.trees && !trees[folder] {
 			tree, _ := p.TreeHash(ctx, image) // A folder that is not committed has no such tag.
 			trees[folder], hashes = true, append(hashes, tree)
 		}

@@ -6,17 +6,23 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/imgkey/imgkey/cache/engine"
+	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/site"
 )
 
 // Scope says what to look at.
@@ -25,6 +31,8 @@ type Scope struct {
 	Images []string // names; none means all that the project has or, on this machine, all
 	// TreeTags counts the images of the tree-hash step, which record nothing, as imgkey's own.
 	TreeTags bool
+	// Claim names other owners, as a listing shows them, whose images count as this project's: its own earlier names.
+	Claim []string
 }
 
 // Rules are those of the config's prune section, spelled as there. Each that is set overrides the config's.
@@ -47,7 +55,8 @@ type Item struct {
 	Frees    int64       `json:"frees"` // in a listing, if it alone went; in a plan, given the others that go
 	Created  time.Time   `json:"created,omitzero"`
 	LastUsed time.Time   `json:"lastUsed,omitzero"`
-	Needed   bool        `json:"needed"` // by this checkout
+	Needed   bool        `json:"needed"`          // by this checkout
+	Owner    string      `json:"owner,omitempty"` // if that is not this project
 	Delete   bool        `json:"delete,omitempty"`
 	Reason   string      `json:"reason,omitempty"`
 }
@@ -75,8 +84,13 @@ type Plan struct {
 
 // Pruner works on one project.
 type Pruner struct {
-	Site    *site.Site
-	Project *project.Project
+	Dir      cachedir.Dir
+	Index    *index.Index
+	Store    *local.Store
+	Engine   func(context.Context) (*engine.Engine, error)
+	Registry *registry.Client
+	Project  *project.Project
+	Log      *ui.Log
 	Scope
 	Now time.Time
 }
@@ -147,9 +161,10 @@ func (p Pruner) List(ctx context.Context) ([]Item, error) {
 		return nil, err
 	}
 	for i, frees := range retention.Exclusive(policies(plan.candidates)) {
-		plan.candidates[i].Frees = frees
+		c := plan.candidates[i]
+		c.Frees, c.hidden = frees, c.hidden && c.Owner == ""
 	}
-	return slices.DeleteFunc(plan.shown(), func(item Item) bool { return item.Digest == "" || item.Name == leaseName || item.Name == listName }), nil
+	return slices.DeleteFunc(plan.shown(), func(item Item) bool { return item.Digest == "" || strings.HasPrefix(item.Name, "(") }), nil
 }
 
 // Plan decides what stays and what goes, and deletes nothing.
@@ -157,6 +172,9 @@ func (p Pruner) Plan(ctx context.Context, flags Rules) (*Plan, error) {
 	r, err := p.readRules(flags)
 	if err != nil {
 		return nil, err
+	}
+	if problem := p.Project.Origin(ctx).Problem; problem != nil && p.Remote {
+		return nil, fmt.Errorf("cannot tell whose the images are, so nothing is deleted: %w", problem)
 	}
 	n := &needs{pruner: p, rules: r}
 	if err := n.findCommits(ctx); err != nil {
@@ -174,6 +192,7 @@ func (p Pruner) Plan(ctx context.Context, flags Rules) (*Plan, error) {
 		c := plan.candidates[i]
 		c.Delete, c.Reason, c.Frees = verdict.Delete, verdict.Reason, verdict.Frees
 	}
+	p.mentionOthers(plan)
 	plan.Items, plan.Remaining, plan.MaxSize = plan.shown(), remaining, r.MaxSize
 	return plan, nil
 }

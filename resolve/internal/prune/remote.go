@@ -18,8 +18,9 @@ import (
 
 // What is in a registry beside images.
 const (
-	leaseName = "(lease)"
-	listName  = "(file list)"
+	leaseName     = "(lease)"
+	listName      = "(file list)"
+	companionName = "(attachment)"
 )
 
 // leaseLife is longer than any build, by a margin that covers any wrong clock.
@@ -43,7 +44,7 @@ func (p Pruner) repositories(ctx context.Context, n *needs) (repos []*repository
 	lists, listing := errgroup.WithContext(ctx)
 	lists.SetLimit(4)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		repo := newRepository(p.Site.Registry, name, p.Project.Repo(name))
+		repo := newRepository(p.Registry, name, p.Project.Repo(name))
 		repos = append(repos, repo)
 		lists.Go(func() error {
 			_, err := repo.refresh(listing)
@@ -59,7 +60,7 @@ func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
 		return nil, err
 	}
 	var stored []string
-	tags := p.newTagJudge(ctx)
+	title, tags := p.title(ctx), p.newTagJudge(ctx)
 	defer tags.close()
 	listed := map[string]bool{}
 	for _, repo := range repos {
@@ -69,7 +70,7 @@ func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
 			return nil, err
 		}
 		for _, m := range repo.sorted() {
-			if p.owns(ctx, m) {
+			if p.owns(title, repo, m) {
 				stored, n.trees = append(stored, repo.id(m)), n.trees || slices.ContainsFunc(m.tags, isTreeTag)
 			}
 		}
@@ -82,19 +83,23 @@ func (p Pruner) surveyRegistry(ctx context.Context, n *needs) (*Plan, error) {
 	}
 	plan := &Plan{finish: func(context.Context) error { return nil }}
 	for _, repo := range repos {
-		plan.candidates = append(plan.candidates, p.candidatesOf(ctx, repo, n, tags, listed)...)
+		plan.candidates = append(plan.candidates, p.candidatesOf(title, repo, n, tags, listed)...)
 	}
 	return plan, nil
 }
 
 func isTreeTag(tag string) bool { return cache.ParseTag(tag).Kind == cache.TreeTag }
 
-// owns reports whether imgkey published an image from this repository, or was told to take it for its own.
-func (p Pruner) owns(ctx context.Context, m *manifest) bool {
+// owns reports whether imgkey published an image from this project, or was told to take it for its own.
+func (p Pruner) owns(title Title, repo *repository, m *manifest) bool {
 	if m.meta.Key == "" {
-		return p.TreeTags && slices.ContainsFunc(m.tags, isTreeTag)
+		return p.takesTreeTag(m)
 	}
-	return m.meta.Source == p.Project.Origin(ctx).Repository && (m.meta.Source != "" || describes(p.Project))
+	return title.Covers(repo.name, m.meta)
+}
+
+func (p Pruner) takesTreeTag(m *manifest) bool {
+	return p.TreeTags && slices.ContainsFunc(m.tags, isTreeTag)
 }
 
 func (r *repository) id(m *manifest) string {
@@ -110,7 +115,7 @@ func (p Pruner) dateTreeTags(ctx context.Context, repo *repository) error {
 	reads, reading := errgroup.WithContext(ctx)
 	reads.SetLimit(registry.Parallelism)
 	for _, m := range repo.sorted() {
-		if m.meta.Key != "" || !p.owns(ctx, m) {
+		if m.meta.Key != "" || !p.takesTreeTag(m) {
 			continue
 		}
 		reads.Go(func() error {
@@ -128,12 +133,15 @@ func (p Pruner) dateTreeTags(ctx context.Context, repo *repository) error {
 	return reads.Wait()
 }
 
-func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, tags *tagJudge, listed map[string]bool) (candidates []*candidate) {
+func (p Pruner) candidatesOf(title Title, repo *repository, n *needs, tags *tagJudge, listed map[string]bool) (candidates []*candidate) {
 	tagged := repo.sorted()
-	lists, building, inIndex := map[string]*manifest{}, map[string]bool{}, map[v1.Hash]bool{}
+	companions, building, inIndex := map[v1.Hash][]*manifest{}, map[string]bool{}, map[v1.Hash]bool{}
 	for _, m := range tagged {
-		if m.isList() {
-			lists[m.filesOf] = m
+		if of, isCompanion := m.about(); isCompanion {
+			companions[of] = append(companions[of], m)
+			if image := repo.manifests[of]; image != nil {
+				image.meta.Aliases = append(image.meta.Aliases, m.note.Aliases...)
+			}
 		} else if m.lease != nil && !m.lease.Free && p.Now.Sub(m.lease.Since) < leaseLife {
 			building[cache.ParseTag(m.tags[0]).ID] = true
 		}
@@ -148,18 +156,26 @@ func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, ta
 			policy: retention.Item{Time: m.meta.Published, Parts: map[string]int64{}},
 			remove: func(ctx context.Context) error { return repo.remove(ctx, m) },
 		}
-		switch {
-		case m.isList() && repo.has(m.filesOf) || m.hasOnly(cache.OldTag) && inIndex[m.digest]:
+		switch of, isCompanion := m.about(); {
+		case isCompanion && repo.manifests[of] != nil || m.hasOnly(cache.OldTag) && inIndex[m.digest]:
 			continue // It goes or stays with its image.
-		case m.isList():
-			c.Name, c.policy.Drop = listName, "its image is gone"
+		case isCompanion && m.hasOnly(cache.AttachedTag):
+			c.hidden, c.policy.Foreign = true, true // Its image may be someone's that has no tag.
+		case isCompanion:
+			if c.Name, c.policy.Drop = companionName, "its image is gone"; m.hasOnly(cache.FilesTag) {
+				c.Name = listName
+			}
 		case m.lease != nil && m.hasOnly(cache.LeaseTag):
 			c.Name, c.Created, c.policy.Drop = leaseName, m.lease.Since, "nobody holds it"
 			if building[cache.ParseTag(m.tags[0]).ID] {
 				c.policy.Keep = "held by " + m.lease.Holder
 			}
-		case !p.owns(ctx, m) || !p.inScope(c.Name):
+		case !p.inScope(c.Name):
 			c.hidden, c.policy.Foreign = true, true
+		case !p.owns(title, repo, m):
+			if c.hidden, c.policy.Foreign = true, true; m.meta.Key != "" {
+				c.Owner = ownerName(m.meta)
+			}
 		default:
 			c.policy.Keep = n.keeps(repo.name, m.tags, m.meta)
 			c.Needed = c.policy.Keep == neededHere
@@ -169,7 +185,7 @@ func (p Pruner) candidatesOf(ctx context.Context, repo *repository, n *needs, ta
 			}
 		}
 		for _, member := range repo.family(m) {
-			for _, part := range []*manifest{member, lists[member.digest.String()]} {
+			for _, part := range repo.family(append([]*manifest{member}, companions[member.digest]...)...) {
 				part.addParts(c.policy.Parts, elsewhere.policy.Parts, listed)
 			}
 		}
@@ -198,16 +214,8 @@ func shields(m *manifest, foreignTag string, building map[string]bool, inIndex m
 	return ""
 }
 
-func (r *repository) has(digest string) bool {
-	hash, _ := v1.NewHash(digest) // What is no digest names no manifest.
-	return r.manifests[hash] != nil
-}
-
 // addParts counts a manifest's bytes. A layer that was mounted from a repository out of sight is held there too.
 func (m *manifest) addParts(parts, elsewhere map[string]int64, listed map[string]bool) {
-	if m == nil {
-		return
-	}
 	parts[m.digest.Hex] = m.size
 	for _, b := range m.blobs {
 		if parts[b.digest.Hex] = b.size; b.mountedFrom != "" && !listed[b.mountedFrom] {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/git"
 )
@@ -97,4 +99,16 @@ func (m *manifest) hasOnly(kind cache.TagKind) bool {
 	return len(m.tags) == 1 && cache.ParseTag(m.tags[0]).Kind == kind
 }
 
-func (m *manifest) isList() bool { return m.filesOf != "" && m.hasOnly(cache.FilesTag) }
+// about returns the manifest that a file list, a note or a signature belongs to.
+func (m *manifest) about() (v1.Hash, bool) {
+	switch {
+	case m.hasOnly(cache.FilesTag):
+		of, err := v1.NewHash(m.filesOf)
+		return of, err == nil
+	case m.hasOnly(cache.NoteTag):
+		return m.note.Of, m.note.Of.Hex != ""
+	case m.hasOnly(cache.AttachedTag):
+		return v1.Hash{Algorithm: "sha256", Hex: cache.ParseTag(m.tags[0]).ID}, true
+	}
+	return v1.Hash{}, false
+}

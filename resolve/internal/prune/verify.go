@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/cache/registry"
 )
 
@@ -30,9 +30,9 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 	if p.Remote {
 		return p.verifyRegistry(ctx, repair)
 	}
-	findings, path := []Finding{}, filepath.Join(p.Site.Dir, "index.db")
+	findings, path := []Finding{}, p.Dir.IndexFile()
 	_, before := os.Stat(path)
-	entries := p.Site.Index.All()
+	entries := p.Index.All()
 	if _, after := os.Stat(path); before == nil && after != nil {
 		findings = append(findings, Finding{Ref: path, Place: "cache", Problem: "the index is damaged", Repaired: true}) // Any reader sets it aside.
 	}
@@ -43,18 +43,22 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 		finding := Finding{Ref: entry.Ref, Place: string(entry.Place)}
 		if p.isGone(ctx, entry) {
 			if finding.Problem, finding.Repaired = "the index lists it, and it is gone", repair; repair {
-				p.Site.Index.Forget(entry)
+				p.Index.Forget(entry)
 			}
 		}
 		if finding.Problem != "" || entry.Place == index.Engine {
 			findings = append(findings, finding)
 		}
 	}
-	for _, ref := range p.Site.Store.Refs() {
+	refs, err := p.Store.List()
+	if err != nil {
+		return findings, err
+	}
+	for _, ref := range refs {
 		if !p.inScope(p.nameOf(ref, cache.Meta{Variant: cache.ParseTag(ref.Tag).Variant})) {
 			continue
 		}
-		image, problem := p.Site.Store.Check(ctx, ref)
+		image, problem := p.Store.Check(ctx, ref)
 		if problem == nil {
 			problem = cache.CheckKey(ref, image.Meta().Key)
 		}
@@ -64,8 +68,10 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 		finding := Finding{Ref: ref.String(), Place: string(index.Store)}
 		if errors.Is(problem, cache.ErrNotFound) {
 			continue // It was pruned meanwhile.
+		} else if problem != nil && !local.IsDamage(problem) {
+			return findings, problem
 		} else if problem != nil {
-			finding.Problem, finding.Repaired = problem.Error(), repair && p.Site.Store.Untag(ctx, ref) == nil
+			finding.Problem, finding.Repaired = problem.Error(), repair && p.Store.Untag(ctx, ref) == nil
 		}
 		findings = append(findings, finding)
 	}
@@ -80,7 +86,7 @@ func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, err
 	if err != nil {
 		return nil, err
 	}
-	findings := []Finding{}
+	findings, title := []Finding{}, p.title(ctx)
 	for _, repo := range repos {
 		images := slices.DeleteFunc(repo.sorted(), func(m *manifest) bool {
 			return m.meta.Key == "" && cache.ParseTag(mainTag(m)).Kind != cache.KeyTag || !p.inScope(repo.id(m))
@@ -92,7 +98,7 @@ func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, err
 		for _, m := range images {
 			finding := Finding{Ref: repo.repo + ":" + mainTag(m), Place: "registry", Problem: repo.lacks(m, missing)}
 			// Deleting takes every tag along, so a whole image that has a good one stays.
-			droppable := finding.Problem != "" && p.owns(ctx, m) || len(m.tags) == 1 && m.meta.Key == ""
+			droppable := finding.Problem != "" && p.owns(title, repo, m) || len(m.tags) == 1 && m.meta.Key == ""
 			for _, tag := range m.tags {
 				if err := cache.CheckKey(cache.Ref{Repo: repo.repo, Tag: tag}, m.meta.Key); err != nil {
 					finding.Problem, droppable = cmp.Or(finding.Problem, err.Error()), droppable || len(m.tags) == 1

@@ -16,8 +16,8 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/dockerctx/shellscan"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/site"
 )
 
 // learner finds out what a build script does for each name.
@@ -29,7 +29,7 @@ type learner struct {
 }
 
 // learn returns an image for each name. One that cannot be described exactly keeps its script, with a note.
-func learn(ctx context.Context, at *site.Site, p *project.Project, script string, request Request) (images []*image, notes []string, err error) {
+func learn(ctx context.Context, at cachedir.Dir, p *project.Project, script string, request Request) (images []*image, notes []string, err error) {
 	names := request.Images
 	if len(names) == 0 {
 		if names = p.KnownNames(); len(names) == 0 {

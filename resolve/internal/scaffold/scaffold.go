@@ -14,9 +14,9 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/site"
 )
 
 // Request says what to write.
@@ -38,7 +38,7 @@ type Report struct {
 var theirs = []string{"requirements.txt", "dev-requirements.txt"}
 
 // Write does what the request says, or nothing.
-func Write(ctx context.Context, at *site.Site, p *project.Project, request Request) (report Report, err error) {
+func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) (report Report, err error) {
 	if exists(p.OnDisk(config.FileName)) {
 		return report, fault.Invalid("%s exists, and init overwrites nothing: edit it, or move it away", p.OnDisk(config.FileName))
 	}
@@ -99,7 +99,7 @@ func create(name string, content []byte) error {
 }
 
 // describe finds the images of a repository that has no config.
-func describe(ctx context.Context, at *site.Site, p *project.Project, request Request) ([]*image, []string, error) {
+func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) ([]*image, []string, error) {
 	folder := project.DefaultContext
 	if script := path.Join(folder, "build.sh"); p.Has(script) {
 		return learn(ctx, at, p, script, request)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/imgkey/imgkey/dockerctx"
 )
@@ -27,6 +28,9 @@ func Checkout(ctx context.Context, url, commit, dir string) error {
 		if err := r.repo.Do(ctx, args...); err != nil {
 			return r.errorf("fetching %s at %.12s: %v", url, commit, err)
 		}
+	}
+	if err := r.fetchLargeFiles(ctx); err != nil {
+		return r.errorf("fetching %s at %.12s: %v", url, commit, err)
 	}
 	// BuildKit would apply the ignore file, and PyTorch's hides files that its build needs.
 	for _, name := range []string{".git", ".dockerignore"} {
@@ -56,5 +60,23 @@ func Seal(dir string) (string, error) {
 	for _, file := range files {
 		fmt.Fprintln(hash, file.Path, file.Kind, file.Target, file.Stamp.Size, file.Stamp.InodeChange)
 	}
-	return hex.EncodeToString(hash.Sum(nil)), err
+	return sealPrefix + hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// sealPrefix sets apart the checkouts of the first release, which may hold Git LFS pointers and are fetched again.
+const sealPrefix = "2 "
+
+// IsSeal reports whether text is what Seal returns.
+func IsSeal(text []byte) bool { return strings.HasPrefix(string(text), sealPrefix) }
+
+// Freshen dates a checkout's files now, as a new checkout would, and returns its new seal.
+func Freshen(dir string) (string, error) {
+	files, err := dockerctx.Walk(dockerctx.WorkTree(dir), ".")
+	if err == nil {
+		err = dockerctx.Redate(dir, files, time.Now())
+	}
+	if err != nil {
+		return "", err
+	}
+	return Seal(dir)
 }

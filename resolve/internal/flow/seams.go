@@ -1,0 +1,84 @@
+// Package flow takes a target to its image: the six steps, the graph of parents, and how many builds run at once.
+// It knows no particular place, maker or gate.
+package flow
+
+import (
+	"context"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/target"
+)
+
+// A Source has images to give.
+type Source interface {
+	// Get returns the image under the target's reference, or else one of its key under another name. The artifact
+	// has the key that it records, whatever was asked for. Only "not there" is cache.ErrNotFound.
+	Get(context.Context, target.Target) (artifact.Artifact, error)
+}
+
+// A Place keeps images: a registry, an engine, the local store.
+type Place interface {
+	Source
+	// Stat finds the image under the target's reference. Only "not there" is cache.ErrNotFound.
+	Stat(context.Context, target.Target) (Found, error)
+	// Put refuses an artifact of another key. It returns what the reference then names.
+	Put(context.Context, target.Target, artifact.Artifact, Mode) (Found, error)
+}
+
+// Guarded is a place that can tell, before a build, whether it would take the result.
+type Guarded interface {
+	CheckPut(context.Context, target.Target) error
+}
+
+// Settler is a place in which an image has more to it than its reference, such as other tags.
+type Settler interface {
+	// Settle brings that up to date, after a hit or a Put.
+	Settle(context.Context, target.Target, Found) error
+}
+
+// Found is an image in a place.
+type Found struct {
+	Ref    cache.Ref
+	Digest string // of its manifest; the engine's ID for an image that never had one
+	New    bool   // Put has just written it
+}
+
+// Mode says what Put does about an image that others share under the reference.
+type Mode int
+
+// The modes.
+const (
+	KeepFirst Mode = iota
+	Replace
+)
+
+// A Maker builds a target: BuildKit, a script, the assembler.
+type Maker interface {
+	Make(context.Context, Order) (artifact.Artifact, error)
+}
+
+// Order is one build.
+type Order struct {
+	target.Target
+	On    []artifact.Artifact // one for each of its parents
+	Fresh bool                // with no layer cache, and the newest bases
+}
+
+// A Gate lets one process of the fleet work on a key.
+type Gate interface {
+	// Enter returns when it is the caller's turn, or when that is no longer needed.
+	Enter(context.Context, target.Target, Turn) (leave func(), err error)
+}
+
+// Turn is what a caller comes to the gate with.
+type Turn struct {
+	// Builds is true if the caller will build, and Copies if it has a copy. With neither it only waits for others.
+	Builds, Copies bool
+	// Alone is true of a build that nobody else's can stand in for.
+	Alone bool
+	// Done reports whether someone else has brought the image.
+	Done func(context.Context) (bool, error)
+	// Waiting is called whenever the caller has to wait for someone else.
+	Waiting func()
+}

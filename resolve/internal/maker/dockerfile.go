@@ -1,0 +1,81 @@
+package maker
+
+import (
+	"context"
+	"errors"
+
+	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/target"
+)
+
+func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
+	var parts []artifact.Part
+	for i, b := range j.Recipe.Builds {
+		request, err := j.stage(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		if lost := lostInStaging(b, request.Dir); len(lost) > 0 && i == 0 {
+			j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
+		}
+		result, err := build.Assembler{}.Build(ctx, request)
+		if errors.Is(err, build.ErrNotABundle) {
+			result, err = j.runBuildKit(ctx, b, request)
+		}
+		if err != nil {
+			return nil, err
+		}
+		part, err := j.partOf(ctx, result)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return j.finish(ctx, parts...)
+}
+
+func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) {
+	request, err := j.newRequest(ctx)
+	if err != nil {
+		return request, err
+	}
+	request.Platform, request.Target, request.Analysis, request.Policy = b.Options.Platform, b.Options.Target, b.Analysis, b.Policy
+	request.Settings, request.NoCache = j.Recipe.Settings, j.Fresh
+	if !j.Packing.Delta { // A delta is cut from the files, so their compression would be wasted.
+		request.Compression = string(j.Packing.Compression)
+	}
+	return request, request.Stage(b.Selections)
+}
+
+func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Request) (build.Result, error) {
+	builder, err := j.BuildKit()
+	if err != nil {
+		return build.Result{}, err
+	}
+	// An engine's bases are refreshed one by one, since it may have some that no registry has.
+	request.Pull = j.Fresh && !builder.InEngine
+	if err := j.addBases(ctx, b, builder, &request); err != nil {
+		return build.Result{}, err
+	}
+	for name, source := range b.Sources {
+		if request.Contexts[name], err = j.checkOut(ctx, source); err != nil {
+			return build.Result{}, err
+		}
+	}
+	if request.Push, err = j.offerPush(ctx, b, builder); err != nil {
+		return build.Result{}, err
+	}
+	return builder.Build(ctx, request)
+}
+
+func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, error) {
+	switch {
+	case result.Pushed != nil:
+		return j.takePushed(ctx, *result.Pushed)
+	case result.InEngine != "":
+		return j.inEngine(ctx, result.InEngine)
+	}
+	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed}, nil
+}

@@ -1,0 +1,118 @@
+package maker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/scratch"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+)
+
+// runScript builds with the project's own script, in the real checkout and one at a time.
+func (j *job) runScript(ctx context.Context) (artifact.Artifact, error) {
+	script, folder := j.Recipe.Script, j.Recipe.Folder
+	if script.Path == "" {
+		return nil, fault.Invalid("a script builds from the checkout, not from --at: check that revision out, or pass --no-build")
+	}
+	unlock, err := scratch.Lock(ctx, j.Dir.Path(cachedir.Locks, "script-"+hashing.Key(hashing.Text(folder)).Short()), func() {
+		j.Log.Infof("%s: waiting for another script that is running in %s", j.ID(), folder)
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	request, err := j.newRequest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	builder, err := j.scriptBuilder(ctx, filepath.Base(request.Dir))
+	if err != nil {
+		return nil, err
+	}
+	before, err := j.published(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, err := builder.Build(ctx, request)
+	leftNone := errors.Is(err, build.ErrNoImage)
+	if err != nil && !leftNone && !script.Known && ctx.Err() == nil {
+		return nil, fault.Invalid("the script does not know the image %q: it knows %s", j.ID(), strings.Join(script.Names, ", "))
+	} else if err != nil && !leftNone {
+		return nil, err
+	}
+	if changes, err := script.Changes(ctx); err != nil {
+		return nil, err
+	} else if len(changes) > 0 {
+		return nil, fmt.Errorf("its inputs changed while the script ran (%s), so the image is not its key's: run again once they are at rest", strings.Join(changes, ", "))
+	}
+	if leftNone {
+		return j.adoptPushed(ctx, before)
+	}
+	part, err := j.inEngine(ctx, result.InEngine)
+	if err != nil {
+		return nil, err
+	}
+	return j.finish(ctx, part)
+}
+
+func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, error) {
+	script, folder := j.Recipe.Script, j.Recipe.Folder
+	before, err := dockerctx.Walk(dockerctx.WorkTree(folder), ".")
+	if err != nil {
+		return nil, err
+	}
+	restore, err := keepContents(folder, script.Overwrites)
+	builder := build.Script{
+		Path: script.Path, Dir: folder, Name: j.ID(), Ref: j.Ref.String(), Retries: j.Retries,
+		Tidy: func() error {
+			return errors.Join(j.tidy(context.WithoutCancel(ctx), before, j.Dir.Path(cachedir.Dropped, id)), restore())
+		},
+	}
+	if !script.Known {
+		builder.Retries.Attempts = 1
+	}
+	if docker, err := j.Engine(ctx); err == nil {
+		builder.Engine = docker
+	}
+	return builder, err
+}
+
+// published returns the digest that the registry has under the reference, or nothing.
+func (j *job) published(ctx context.Context) (string, error) {
+	if j.Registry == nil {
+		return "", nil
+	}
+	digest, err := j.Registry.Head(ctx, j.Ref)
+	if errors.Is(err, cache.ErrNotFound) {
+		return "", nil
+	}
+	return digest.String(), err
+}
+
+// adoptPushed returns the image that the script has pushed by itself, if it has.
+func (j *job) adoptPushed(ctx context.Context, before string) (artifact.Artifact, error) {
+	now, err := j.published(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if now == before || now == "" {
+		return nil, fmt.Errorf("%w as %s: it must pass its arguments on to `docker build`, and build for this name", build.ErrNoImage, j.Ref)
+	}
+	j.Log.Infof("%s: the script has pushed the image by itself", j.ID())
+	image, err := j.Registry.Get(ctx, j.Ref.With(now))
+	if err != nil {
+		return nil, err
+	}
+	meta, err := j.record(ctx, nil)
+	j.cleanup.Run()
+	return artifact.Pushed(image, meta), err
+}

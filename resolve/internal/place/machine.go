@@ -1,0 +1,113 @@
+package place
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/cache/engine"
+	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/local"
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/target"
+)
+
+// Machine is the place of an image that is not published: the engine if there is one, and else the local store.
+type Machine struct {
+	Dir       cachedir.Dir
+	Index     *index.Index
+	Layout    *local.Store
+	Connect   func(context.Context) (*engine.Engine, error)
+	Downloads Downloads
+	Platform  string                       // to take from an index; by default this machine's
+	Owner     func(context.Context) string // tells this project from the others on the machine
+	Log       *ui.Log
+}
+
+// home returns the store for an index too, since the engine cannot hold one.
+func (m Machine) home(ctx context.Context, t target.Target) (flow.Place, error) {
+	if len(t.Recipe.Builds) > 1 {
+		return Store{m}, nil
+	}
+	_, err := m.Connect(ctx)
+	if errors.Is(err, engine.ErrAbsent) {
+		return Store{m}, context.Cause(ctx)
+	}
+	return Engine{m}, err
+}
+
+// Stat implements flow.Place.
+func (m Machine) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
+	home, err := m.home(ctx, t)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	return home.Stat(ctx, t)
+}
+
+// Get implements flow.Source. Of a copy in the engine and one in the store, it returns the one that was built last.
+func (m Machine) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
+	inEngine, engineErr := Engine{m}.Get(ctx, t)
+	if engineErr != nil && !errors.Is(engineErr, cache.ErrNotFound) {
+		return nil, engineErr
+	}
+	stored, err := Store{m}.Get(ctx, t)
+	if engineErr != nil || err != nil && !errors.Is(err, cache.ErrNotFound) {
+		return stored, err
+	}
+	if err == nil && (len(t.Recipe.Builds) > 1 || stored.Meta().BuildTime().After(inEngine.Meta().BuildTime())) {
+		return stored, nil
+	}
+	return inEngine, nil
+}
+
+// Put implements flow.Place.
+func (m Machine) Put(ctx context.Context, t target.Target, a artifact.Artifact, mode flow.Mode) (flow.Found, error) {
+	home, err := m.home(ctx, t)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	return home.Put(ctx, t, a, mode)
+}
+
+// entries returns what the index has of a key in one place, the latest build first.
+func (m Machine) entries(place index.Place, t target.Target) []index.Entry {
+	entries := slices.DeleteFunc(m.Index.Find(t.Key), func(entry index.Entry) bool { return entry.Place != place || misfiled(entry, t) })
+	slices.SortStableFunc(entries, func(a, b index.Entry) int { return b.Meta.BuildTime().Compare(a.Meta.BuildTime()) })
+	return entries
+}
+
+// misfiled spots an entry in which the first release recorded a pulled image under the key of the checkout that asked.
+func misfiled(entry index.Entry, t target.Target) bool {
+	if entry.Meta.Project != "" || t.Inputs == nil || entry.Meta.Key == "" {
+		return false
+	}
+	if cache.ParseTag(cache.ParseRef(entry.Ref).Tag).Kind == cache.KeyTag {
+		return cache.CheckKey(cache.ParseRef(entry.Ref), t.Key) != nil
+	}
+	return len(t.Inputs.Diff(entry.Meta.Inputs)) > 0
+}
+
+// entry returns the index's entry for a target's own reference.
+func (m Machine) entry(place index.Place, t target.Target) (index.Entry, bool) {
+	for _, entry := range m.entries(place, t) {
+		if entry.Ref == t.Ref.String() {
+			return entry, true
+		}
+	}
+	return index.Entry{}, false
+}
+
+// Latest returns the newest record, with its inputs, of the entries that match.
+func (m Machine) Latest(match func(index.Entry) bool) (latest cache.Meta) {
+	for _, entry := range m.Index.All() {
+		if entry.Meta.Inputs != nil && entry.Meta.Published.After(latest.Published) && match(entry) {
+			latest = entry.Meta
+		}
+	}
+	return latest
+}

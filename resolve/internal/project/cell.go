@@ -1,0 +1,180 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/target"
+)
+
+// cell is one image, or one cell of a matrix, on its way to being a target.
+type cell struct {
+	target.Target // whole once it has its key
+	values        config.Cell
+	line          int
+	declared      config.Image // with its templates
+	spec          config.Image // rendered, with the flags
+	folder        string       // its context, in the tree
+	fixedTag      string       // when it was asked for by its whole reference
+	keying        bool
+}
+
+func (c *cell) at() config.Text { return config.Text{Value: c.ID(), Line: c.line} }
+
+var syntax = sync.OnceValue(func() (s struct{ name, tag *regexp.Regexp }) {
+	const part = `[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*`
+	s.name, s.tag = regexp.MustCompile(`^`+part+`(?:/`+part+`)*$`), regexp.MustCompile(`^\w[\w.-]*$`)
+	return s
+})
+
+const (
+	maxTag        = 128
+	maxRepository = 255
+)
+
+func checkTag(at config.Text, tag string) error {
+	switch {
+	case !syntax().tag.MatchString(tag):
+		return at.Errorf("%q cannot be a tag: one holds only letters, digits and _ . -, and starts with no . or -; for a version use .Release", tag)
+	case len(tag) > maxTag:
+		return at.Errorf("the tag %s has %d characters, and registries allow %d: shorten it", tag, len(tag), maxTag)
+	}
+	return nil
+}
+
+// Repo returns the repository of the images of this name.
+func (p *Project) Repo(name string) string { return cmp.Or(p.Registry, "localhost") + "/" + name }
+
+// Targets selects images and computes their keys, and those of their parents. No name means all.
+func (p *Project) Targets(ctx context.Context, names ...string) ([]target.Target, error) {
+	cells, err := p.selectCells(names...)
+	if err != nil {
+		return nil, err
+	}
+	defer p.saveMemos()
+	targets := make([]target.Target, len(cells))
+	for i, image := range cells {
+		if err := cmp.Or(context.Cause(ctx), p.key(ctx, image, nil)); err != nil {
+			return nil, err
+		}
+		targets[i] = image.Target
+	}
+	return targets, nil
+}
+
+// Values returns the values of a target's matrix cell.
+func (p *Project) Values(t target.Target) config.Cell { return p.keyed[t.ID()].values }
+
+// key computes an image's key and reference. chain holds the children that are waiting for it.
+func (p *Project) key(ctx context.Context, image *cell, chain []string) error {
+	if chain = append(chain, image.ID()); image.keying {
+		return image.at().Errorf("the images form a cycle, %s: an image cannot build on itself", strings.Join(chain, " → "))
+	}
+	if image.Key != "" {
+		return nil
+	}
+	image.keying = true
+	defer func() { image.keying = false }()
+
+	if err := p.prepare(image); err != nil {
+		return err
+	}
+	collect := p.collectScript
+	if image.spec.Script.Value == "" {
+		collect = func(ctx context.Context, image *cell) error { return p.collectBuilds(ctx, image, chain) }
+	}
+	image.Inputs, image.Parents = nil, nil
+	if err := collect(ctx, image); err != nil {
+		return err
+	}
+	slices.Sort(image.Notes)
+	key := image.Inputs.Key()
+	image.Notes, image.Ref = slices.Compact(image.Notes), cache.Ref{Repo: p.Repo(image.Name)}
+	switch {
+	case image.fixedTag != "":
+		image.Ref.Tag = image.fixedTag
+	case p.KeyMode == GitTreeKeys:
+		tree, err := p.TreeHash(ctx, image.Target)
+		if err != nil {
+			return err
+		}
+		image.Ref = image.Tag(cache.TreeTag, tree)
+	default:
+		image.Ref = image.Tag(cache.KeyTag, key.Hex())
+	}
+	if err := checkTag(image.at(), image.Ref.Tag); err != nil {
+		return err
+	}
+	image.Key, p.keyed[image.ID()] = key, image
+	return nil
+}
+
+// prepare renders an image's settings, checks them, and finds its folder.
+func (p *Project) prepare(image *cell) (err error) {
+	if !syntax().name.MatchString(image.Name) || len(p.Repo(image.Name)) > maxRepository {
+		return image.at().Errorf("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /", image.Name)
+	}
+	if image.spec, err = p.render(image); err != nil {
+		return err
+	}
+	spec := &image.spec
+	p.applyFlags(spec)
+	if !p.Configured() && spec.Dockerfile.Value == "" && spec.Script.Value == "" {
+		spec.Script.Value = p.defaultScript()
+	}
+	if err := checkKind(image.at(), *spec); err != nil {
+		return err
+	}
+	if spec.Context.Value == "" {
+		spec.Context = config.Text{Value: DefaultContext, Line: image.line}
+		if spec.Script.Value != "" {
+			spec.Context.Value = p.OnDisk(spec.Script.Value + "/..")
+		} else if p.Flags.Dockerfile != "" {
+			spec.Context.Value = p.defaultContext()
+		}
+	}
+	if image.folder, err = p.folder(spec.Context); err != nil {
+		return err
+	}
+	image.Recipe = target.Recipe{Folder: filepath.Join(p.top, image.folder), Settings: build.Settings{
+		Secrets: values(spec.Secrets), SSH: values(spec.SSH), CacheFrom: values(spec.CacheFrom), CacheTo: values(spec.CacheTo),
+		Network: spec.Network.Value, ShmSize: spec.ShmSize.Value,
+	}}
+	image.Packing, err = p.packing(*spec)
+	return err
+}
+
+func (p *Project) packing(spec config.Image) (target.Packing, error) {
+	packing := target.Packing{
+		Compression: cache.Compression(spec.Compression.Value), Delta: spec.Layers.Value == "delta", Legacy: p.KeyMode == GitTreeKeys || p.TreeTags,
+	}
+	switch {
+	case !slices.Contains([]cache.Compression{"", cache.Gzip, cache.Zstd}, packing.Compression):
+		return packing, spec.Compression.Errorf("compression is %q: it takes zstd or gzip", packing.Compression)
+	case !slices.Contains([]string{"", "delta", "as-built"}, spec.Layers.Value):
+		return packing, spec.Layers.Errorf("layers is %q: it takes delta or as-built", spec.Layers.Value)
+	case packing.Legacy || packing.Compression == "" && (!p.Configured() || spec.Script.Value != ""):
+		packing.Compression = cache.Gzip
+	case packing.Compression == "":
+		packing.Compression = cache.Zstd
+	}
+	return packing, nil
+}
+
+// values drops the empty texts, so that a template can leave an entry out.
+func values(texts []config.Text) (list []string) {
+	for _, text := range texts {
+		if text.Value != "" {
+			list = append(list, text.Value)
+		}
+	}
+	return list
+}
