@@ -19,6 +19,35 @@ linters:
         build:
           files: ["${base-path}/build/*.go", "!$test"]
           deny: [*hashing, *cache, *resolve]
+        # Inside resolve, each room may import only those before it: see docs/architecture.md.
+        values:
+          files: ["**/resolve/internal/target/**", "**/resolve/internal/artifact/**", "!$test"]
+          deny:
+            - &flow {pkg: github.com/imgkey/imgkey/resolve/internal/flow}
+            - &gate {pkg: github.com/imgkey/imgkey/resolve/internal/gate}
+            - &maker {pkg: github.com/imgkey/imgkey/resolve/internal/maker}
+            - &publish {pkg: github.com/imgkey/imgkey/resolve/internal/publish}
+            - &place {pkg: github.com/imgkey/imgkey/resolve/internal/place}
+            - &project {pkg: github.com/imgkey/imgkey/resolve/internal/project}
+            - &config {pkg: github.com/imgkey/imgkey/resolve/internal/config}
+            - &prune {pkg: github.com/imgkey/imgkey/resolve/internal/prune}
+            - &registry {pkg: github.com/imgkey/imgkey/cache/registry}
+            - &index {pkg: github.com/imgkey/imgkey/cache/index}
+        project:
+          files: ["**/resolve/internal/project/**", "**/resolve/internal/config/**", "!$test"]
+          deny: [*flow, *gate, *maker, *publish, *place, *prune, *registry, *index, &engine {pkg: github.com/imgkey/imgkey/cache/engine}]
+        flow:
+          files: ["**/resolve/internal/flow/**", "!$test"]
+          deny: [*gate, *maker, *publish, *place, *project, *config, *prune, *registry, *index, *engine]
+        maker:
+          files: ["**/resolve/internal/maker/**", "**/resolve/internal/gate/**", "!$test"]
+          deny: [*publish, *place, *project, *config, *prune, *index]
+        publish:
+          files: ["**/resolve/internal/publish/**", "!$test"]
+          deny: [*gate, *maker, *place, *project, *config, *prune, *index]
+        place:
+          files: ["**/resolve/internal/place/**", "!$test"]
+          deny: [*gate, *maker, *project, *config, *prune, {pkg: github.com/imgkey/imgkey/internal/git}]
   exclusions:
     presets: [std-error-handling]
 

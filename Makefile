@@ -7,10 +7,10 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
-TAGS := testbed,demo,bench,soak,release
+TAGS := testbed,demo,bench,soak,release,real
 BENCH ?= .
 
-.PHONY: test lint demo bench soak release-check testbed
+.PHONY: test lint demo bench soak release-check real-vision real-torch testbed
 
 test: lint
 	.ci/go-test -race -tags testbed -timeout 40m ./...
@@ -23,6 +23,12 @@ lint: testbed
 
 demo: testbed
 	go test -tags testbed,demo -timeout 1h -count 1 -v -run '^TestDemo$$' ./internal/e2e/recipes
+
+real-vision: testbed
+	go test -tags testbed,real -timeout 2h -count 1 -v -run '^TestRealVision$$' ./internal/e2e/recipes
+
+real-torch: testbed
+	go test -tags testbed,real -timeout 12h -count 1 -v -run '^TestRealTorch$$' ./internal/e2e/recipes
 
 bench: testbed
 	go test -tags bench -timeout 3h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/bench

@@ -49,11 +49,15 @@ func (a assembly) image(ctx context.Context, tree dockerctx.Tree, r Request) (v1
 	}
 	image := assembled{layer: file.Name(), diffID: v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()}}
 	created := v1.Time{Time: dockerctx.StagedTime}
+	var history []v1.History
+	for _, arg := range r.Analysis.Bundle.Args {
+		history = append(history, v1.History{Created: created, CreatedBy: "ARG " + arg, EmptyLayer: true})
+	}
 	image.config, err = json.Marshal(v1.ConfigFile{
 		OS: platform.OS, Architecture: platform.Architecture, Variant: platform.Variant, Created: created,
 		Config:  v1.Config{Env: r.Analysis.Bundle.Env, Labels: r.Analysis.Bundle.Labels, WorkingDir: "/"},
 		RootFS:  v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{image.diffID}},
-		History: []v1.History{{Created: created, CreatedBy: "imgkey layer " + image.diffID.String()}},
+		History: append(history, v1.History{Created: created, CreatedBy: "imgkey layer " + image.diffID.String()}),
 	})
 	if err != nil {
 		return nil, err

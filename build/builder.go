@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -70,7 +69,7 @@ func (r *Request) Stage(selections []dockerctx.Selection) error {
 		if err := selection.Stage(dir); err != nil {
 			return err
 		}
-		if err := dockerctx.Redate(dir, selection.Files, time.Now()); err != nil {
+		if err := dockerctx.Redate(dir, selection.Files); err != nil {
 			return err
 		}
 		if i == 0 {

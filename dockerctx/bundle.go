@@ -12,6 +12,7 @@ type Bundle struct {
 	Copies []Copy
 	Env    []string // NAME=VALUE, in the order of the image's config
 	Labels map[string]string
+	Args   []string // NAME=VALUE of those that the stage declares, which BuildKit would put in the history
 }
 
 // Copy is one COPY of a Bundle.
@@ -45,6 +46,11 @@ func (a *analyzer) bundle(target *stage) *Bundle {
 		switch c := command.(type) {
 		case *instructions.ArgCommand:
 			err = a.declare(replay, c, expand)
+			for _, arg := range c.Args {
+				if value, set := replay.vars.values[arg.Key]; set && !strings.Contains(value, unknown) {
+					b.Args = append(b.Args, arg.Key+"="+value)
+				}
+			}
 		case *instructions.EnvCommand:
 			err = c.Expand(expand)
 			for _, pair := range c.Env {

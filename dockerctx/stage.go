@@ -82,24 +82,45 @@ func (s Selection) copyChecked(file File, dest string) error {
 // Normalize gives dir and the files in it the modes that a build sees, and StagedTime.
 func Normalize(dir string, files []File) error {
 	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
+		name := filepath.Join(dir, file.Path)
 		if file.Kind != Link {
-			if err := os.Chmod(filepath.Join(dir, file.Path), file.Kind.Mode()); err != nil {
+			if err := os.Chmod(name, file.Kind.Mode()); err != nil {
 				return err
 			}
 		}
+		if err := setTime(name, StagedTime); err != nil {
+			return err
+		}
 	}
-	return Redate(dir, files, StagedTime)
+	return nil
 }
 
-// Redate gives dir and the files in it one mtime. A builder must see the present, as in a fresh checkout: else make
-// and Python take an edited file for the one whose results a cache mount or a base holds.
-func Redate(dir string, files []File, to time.Time) error {
-	mtime := unix.NsecToTimeval(to.UnixNano())
+// Redate dates dir and the files in it now, as a fresh checkout would. With any fixed time, make and Python would take
+// an edited file for the one whose results a cache mount or a base holds.
+func Redate(dir string, files []File) error {
+	now, ofSize := time.Now(), map[int64]time.Duration{}
 	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
 		name := filepath.Join(dir, file.Path)
-		if err := unix.Lutimes(name, []unix.Timeval{mtime, mtime}); err != nil {
-			return &fs.PathError{Op: "lutimes", Path: name, Err: err}
+		info, err := os.Lstat(name)
+		if err != nil {
+			return err
 		}
+		// BuildKit takes a file that replaces another of the same size and time for no change.
+		earlier := ofSize[info.Size()]
+		if file.Kind != Folder {
+			ofSize[info.Size()] += time.Microsecond
+		}
+		if err := setTime(name, now.Add(-earlier)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setTime(name string, to time.Time) error {
+	mtime := unix.NsecToTimeval(to.UnixNano())
+	if err := unix.Lutimes(name, []unix.Timeval{mtime, mtime}); err != nil {
+		return &fs.PathError{Op: "lutimes", Path: name, Err: err}
 	}
 	return nil
 }

@@ -18,6 +18,7 @@ jobs:
       options: --privileged --volume /tmp
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0} # The tests build the first release.
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

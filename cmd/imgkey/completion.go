@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -53,7 +54,8 @@ func completionCommand() *cli.Command {
 			if !ok {
 				return fault.Invalid("completion takes bash, zsh or fish")
 			}
-			return printLines(c.App.Writer, []string{script})
+			_, err := fmt.Fprintln(c.App.Writer, script)
+			return err
 		},
 	}
 }

@@ -116,7 +116,7 @@ func (s *scanner) follow(at syntax.Pos, operands []values, sourced bool) {
 
 func (s *scanner) run(at syntax.Pos, name string, args []values) {
 	var found []string
-	for _, arg := range args {
+	for _, arg := range mayBePaths(name, args) {
 		found = append(found, s.read(at, arg)...)
 	}
 	if slices.Contains(transparent, name) || name == "git" && args[len(args)-1].contain("--show-toplevel") {

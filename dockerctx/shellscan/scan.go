@@ -28,6 +28,7 @@ type Findings struct {
 	Writes      []Write  // in the folder, other than by a copy
 	Copies      []Copy
 	Names       []string // the image names that it accepts, as patterns, when it lists them
+	Listed      []string // those that it has settings for, whether or not it refuses others
 	Environment []string // the variables that it reads and never sets
 	Warnings    []string
 }
@@ -149,7 +150,7 @@ func (s *scanner) walk(root syntax.Node) {
 		case *syntax.FuncDecl:
 			s.branch(func() { s.walk(n.Body) })
 		case *syntax.TestClause:
-			s.decide(func() { s.walk(n.X) })
+			s.decide(func() { s.testExpression(n.X) })
 		case *syntax.BinaryCmd:
 			s.binary(n)
 		default:
@@ -252,7 +253,8 @@ func (s *scanner) redirect(r *syntax.Redirect) {
 	}
 }
 
-// caseClause also learns the image names, from the first `case` on the name whose default arm exits.
+// caseClause also learns the image names: from the first `case` on the name whose default arm exits, and else from the
+// longest.
 func (s *scanner) caseClause(c *syntax.CaseClause) {
 	var onName bool
 	s.decide(func() { onName = s.word(c.Word).contain(imageName) })
@@ -269,7 +271,9 @@ func (s *scanner) caseClause(c *syntax.CaseClause) {
 		s.branch(func() { s.statements(arm.Stmts) })
 	}
 	if onName && refuses && s.Names == nil {
-		s.Names = names
+		s.Names, s.Listed = names, names
+	} else if onName && s.Names == nil && len(names) > len(s.Listed) {
+		s.Listed = names
 	}
 }
 

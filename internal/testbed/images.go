@@ -4,11 +4,15 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
+	"strings"
+	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
@@ -48,4 +52,16 @@ func ImageOf(layers ...[]TarEntry) v1.Image {
 		image = Must(mutate.AppendLayers(image, Must(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))))
 	}
 	return image
+}
+
+// LayerBytes returns all layers of a published image as one text, with the files that later layers delete.
+func LayerBytes(tb testing.TB, ref string) string {
+	tb.Helper()
+	var all strings.Builder
+	for _, layer := range Must(Must(remote.Image(Must(name.ParseReference(ref)), remote.WithContext(tb.Context()))).Layers()) {
+		content := Must(layer.Uncompressed())
+		Must(io.Copy(&all, content))
+		content.Close()
+	}
+	return all.String()
 }

@@ -62,6 +62,14 @@ func (m *Machine) In(dir string) *Machine {
 // Setenv sets a variable for later commands.
 func (m *Machine) Setenv(name, value string) { m.env = append(m.env, name+"="+value) }
 
+// Become gives this process the machine's environment, until the test ends.
+func (m *Machine) Become() {
+	for _, pair := range m.env {
+		name, value, _ := strings.Cut(pair, "=")
+		m.tb.Setenv(name, value)
+	}
+}
+
 // Write puts files in the machine's folder.
 func (m *Machine) Write(files Files) {
 	m.tb.Helper()

@@ -42,7 +42,8 @@ func TestADeletedImageComesBack(t *testing.T) {
 
 	m.Imgkey("resolve", "--no-push").OK()
 	f.remove(m.Imgkey("resolve", "--json").Is("hit").Digest)
-	f.holds(m.Imgkey("resolve", "--json", "--no-build").Is("hit"), "a")
+	m.Imgkey("resolve", "--no-build").Exits(3, "only this machine has its image")
+	f.holds(m.Imgkey("resolve", "--json").Exits(0, "taking a copy that was built").Is("hit"), "a")
 }
 
 func TestNoBuildNoPushAndOffline(t *testing.T) {

@@ -145,7 +145,7 @@ func TestBuildKitAgreesWithTheKey(t *testing.T) {
 	}
 }
 
-// Staged files share one mtime, so that only their bytes tell two of the same size apart.
+// Two files of one size and one mtime would look alike to BuildKit.
 func TestAStagedFileReplacesAnotherOfItsSize(t *testing.T) {
 	t.Parallel()
 	registry := testbed.StartRegistry(t)

@@ -74,7 +74,7 @@ func TestLayersStreamOutOfTheEngine(t *testing.T) {
 	equal(t, "the answer", full.Stdout, "")
 	equal(t, "key tags", strings.Count(p.Output("crane", "ls", p.proxy.Host+"/team/ci"), "key-"), 1)
 	m.Sh(`mount -o remount,size=32m "$IMGKEY_CACHE_DIR"`)
-	notRoot(m, engine, "resolve", "--no-build").OK()
+	notRoot(m, engine, "resolve", "--json").Is("hit")
 }
 
 func TestAnEngineWithContainerdsStorePublishes(t *testing.T) {

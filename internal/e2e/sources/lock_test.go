@@ -61,8 +61,10 @@ func TestUpdateMovesTheNamedPinAndThoseThatFollow(t *testing.T) {
 	p.Sh(`sed -i 's/^hour: .*/hour: 2020.01.01.05/' imgkey.lock`)
 	before, key := testbed.Read(t, p.Dir, "imgkey.lock"), p.Output("imgkey", "key")
 	equal(t, "a check of an old hour", p.Output("imgkey", "lock", "--check", "--json"), "[]")
+	equal(t, "the hour after an update that moves nothing", p.lock("--update").Hour, "2020.01.01.05")
+	p.Sh(`sed -i 's/contexts:/tags: "{{.Hour}}", &/' imgkey.yaml`)
 	if p.lock("--update").Hour <= "2020.01.01.05" || p.Output("imgkey", "key") != key {
-		t.Error("an update that moves no pin must advance the hour, and change no key")
+		t.Error("where a tag uses the hour, an update must advance the hour, and change no key")
 	}
 	p.Write(testbed.Files{"imgkey.lock": before})
 

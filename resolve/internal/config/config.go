@@ -72,6 +72,7 @@ type Image struct {
 	Target      Text            `yaml:"target"`
 	Args        map[string]Text `yaml:"args"`
 	Include     []Include       `yaml:"include"`
+	Exclude     []Text          `yaml:"exclude"`
 	Contexts    map[string]Text `yaml:"contexts"`
 	Platforms   []Text          `yaml:"platforms"`
 	Script      Text            `yaml:"script"`

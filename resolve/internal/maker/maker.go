@@ -125,7 +125,10 @@ func (j *job) record(ctx context.Context, steps []string) (cache.Meta, error) {
 	meta, err := j.Record(ctx, j.Target)
 	meta.Built = meta.Published
 	meta.Inputs = j.Inputs.SummaryShowing(func(name, value string) bool {
-		return slices.ContainsFunc(steps, func(step string) bool { return strings.Contains(step+" ", " "+name+"="+value+" ") })
+		return slices.ContainsFunc(steps, func(step string) bool {
+			inConfig := strings.HasPrefix(step, "ENV ") || strings.HasPrefix(step, "LABEL ")
+			return strings.Contains(step+" ", " "+name+"="+value+" ") || inConfig && strings.Contains(step+" ", "="+value+" ")
+		})
 	})
 	if len(j.On) > 0 {
 		meta.Parents = map[hashing.Key]time.Time{}

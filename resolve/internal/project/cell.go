@@ -24,6 +24,7 @@ type cell struct {
 	spec          config.Image // rendered, with the flags
 	folder        string       // its context, in the tree
 	fixedTag      string       // when it was asked for by its whole reference
+	hidesGit      bool
 	keying        bool
 }
 
@@ -68,6 +69,17 @@ func (p *Project) Targets(ctx context.Context, names ...string) ([]target.Target
 		targets[i] = image.Target
 	}
 	return targets, nil
+}
+
+// Check finds what is wrong with the names and settings of all images. It reads no Dockerfile.
+func (p *Project) Check() error {
+	cells, err := p.selectCells()
+	for _, image := range cells {
+		if err == nil {
+			err = cmp.Or(p.prepare(image), checkTag(image.at(), image.Tag(cache.KeyTag, strings.Repeat("0", 40)).Tag))
+		}
+	}
+	return err
 }
 
 // Values returns the values of a target's matrix cell.
@@ -139,6 +151,7 @@ func (p *Project) prepare(image *cell) (err error) {
 			spec.Context.Value = p.OnDisk(spec.Script.Value + "/..")
 		} else if p.Flags.Dockerfile != "" {
 			spec.Context.Value = p.defaultContext()
+			image.hidesGit = spec.Context.Value != DefaultContext
 		}
 	}
 	if image.folder, err = p.folder(spec.Context); err != nil {

@@ -48,8 +48,11 @@ func (p *Project) collectBuilds(ctx context.Context, image *cell, chain []string
 		for _, base := range analysis.Bases {
 			p.addBase(image, b, base, base)
 		}
-		if err := p.addFiles(ctx, image, b, image.folder, main); err != nil {
+		if err := p.addFiles(ctx, image, b, image.folder, p.besideGit(image, b, main)); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(b.Selections[0].Files, func(file dockerctx.File) bool { return file.Path == ".git" }) {
+			image.Notes = append(image.Notes, "the build reads .git, so no two clones share its key: list .git in .dockerignore, or under `exclude`")
 		}
 		for _, name := range analysis.Contexts {
 			if err := p.addContext(ctx, image, b, name, chain); err != nil {
@@ -124,7 +127,28 @@ func (p *Project) describeBuild(image *cell) (options dockerctx.Options, main do
 	if main.Ignore, err = p.ignoreFile(file+".dockerignore", path.Join(image.folder, ".dockerignore")); err == nil {
 		main.Includes, err = p.includes(image)
 	}
+	for _, pattern := range values(spec.Exclude) {
+		main.Ignore = ignoringToo(main.Ignore, pattern, "`exclude`")
+	}
 	return options, main, err
+}
+
+func ignoringToo(file dockerctx.IgnoreFile, pattern, rule string) dockerctx.IgnoreFile {
+	if !strings.HasSuffix(file.Name, rule) {
+		file.Name = strings.TrimPrefix(file.Name+" or "+rule, " or ")
+	}
+	return dockerctx.IgnoreFile{Name: file.Name, Text: slices.Concat(file.Text, []byte("\n"+pattern))}
+}
+
+// besideGit deals with a main context that holds the repository's own folder, which differs between any two clones.
+func (p *Project) besideGit(image *cell, b *target.Build, main dockerctx.Context) dockerctx.Context {
+	// Where nobody has described the image to imgkey, the folder is left out unless a step asks for it by name.
+	if !image.hidesGit || slices.Contains(values(image.spec.Exclude), "!.git") || strings.Contains(b.Analysis.Reads(""), `".git"`) ||
+		strings.Contains(b.Analysis.Reads(""), `".git/`) {
+		return main
+	}
+	main.Ignore = ignoringToo(main.Ignore, "**/.git", "imgkey's rule for .git")
+	return main
 }
 
 func (p *Project) onlyDockerfile(image *cell) (string, error) {

@@ -40,8 +40,11 @@ func (p *Project) Neighbour(ctx context.Context, name string) (string, error) {
 		}
 		seen[folder] = true
 		other := &Project{Options: Options{Log: p.Log}, Root: filepath.Join(top, folder), tree: dockerctx.WorkTree("/"), top: "/"}
+		if other.Root == p.Root && !p.Has(config.FileName) && !p.Has(DefaultContext) {
+			continue // It is this project, before flags described it.
+		}
 		// With no list of its own, a project takes any name.
-		if other.load() != nil || !other.Configured() || slices.Contains(other.Names(), name) {
+		if other.load() != nil || !other.Configured() || slices.ContainsFunc(other.Names(), func(id string) bool { return strings.HasPrefix(id+":", name+":") }) {
 			return folder, nil
 		}
 	}

@@ -110,6 +110,9 @@ func (p *Project) find(id string) ([]*cell, error) {
 	if !p.Configured() {
 		return p.renamed(id, &cell{}, name, variant, ""), nil
 	}
+	if cells := p.withVariants(id); cells != nil {
+		return cells, nil
+	}
 	cells, err := p.expand(name)
 	if errors.Is(err, ErrUnknownImage) && variant != "" {
 		// ExecuTorch's ci-image:NAME keeps all its images in one repository.
@@ -129,6 +132,20 @@ func (p *Project) find(id string) ([]*cell, error) {
 		}
 	}
 	return nil, fault.Invalid("%w %s: %s", ErrUnknownImage, id, ui.Suggest(id, variants))
+}
+
+// withVariants finds the images that the config itself calls NAME:VARIANT, by that or by NAME.
+func (p *Project) withVariants(id string) (cells []*cell) {
+	for _, image := range p.Config.Images {
+		full := image.Name.Value
+		if name, variant, named := strings.Cut(full, ":"); named && (full == id || name == id && !slices.Contains(p.Names(), id)) {
+			if p.cells[full] == nil {
+				p.renamed(full, &cell{line: image.Name.Line, declared: image.Value}, name, variant, "")
+			}
+			cells = append(cells, p.cells[full]...)
+		}
+	}
+	return cells
 }
 
 // renamed returns an image that is built as like is, and published under another name.
@@ -228,5 +245,5 @@ func (p *Project) KnownNames() []string {
 	}
 	script := cmp.Or(p.Flags.Script, p.defaultScript())
 	found, _ := p.Scan(script, path.Dir(script)) // A script that cannot be read lists none.
-	return slices.DeleteFunc(found.Names, func(name string) bool { return !syntax().name.MatchString(name) })
+	return slices.DeleteFunc(found.Listed, func(name string) bool { return !syntax().name.MatchString(name) })
 }

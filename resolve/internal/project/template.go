@@ -125,7 +125,7 @@ func (p *Project) render(image *cell) (spec config.Image, err error) {
 		}
 	}
 	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize)
-	for _, list := range []*[]config.Text{&spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo} {
+	for _, list := range []*[]config.Text{&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo} {
 		*list = slices.Clone(*list)
 		for i := range *list {
 			expand(&(*list)[i])

@@ -150,7 +150,8 @@ func describes(p *project.Project) bool {
 func (n *needs) findNames(ctx context.Context) ([]string, error) {
 	names := map[string]bool{}
 	err := n.eachProject(ctx, func(p *project.Project, _ string) error {
-		for _, name := range p.KnownNames() {
+		for _, id := range p.KnownNames() {
+			name, _, _ := strings.Cut(id, ":")
 			names[name] = true
 		}
 		return nil

@@ -51,12 +51,15 @@ func learn(ctx context.Context, at cachedir.Dir, p *project.Project, script stri
 	if l.recorder, err = newRecorder(ctx, p, dir.Path, script); err != nil {
 		return nil, nil, err
 	}
-	for _, name := range names {
-		learnt, itsNotes, err := l.image(ctx, name)
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			continue
+		}
+		learnt, itsNotes, err := l.image(ctx, l.spelling(ctx, name))
 		if ctx.Err() != nil {
 			return nil, nil, context.Cause(ctx)
 		}
-		if err != nil && !l.findings.Accepts(name) {
+		if err != nil && !l.findings.Accepts(name, name[strings.Index(name, ":")+1:]) {
 			return nil, nil, fault.Invalid("%s does not know the image %q: it knows %s", script, name, strings.Join(l.findings.Names, ", "))
 		} else if err != nil {
 			learnt, itsNotes = &image{Script: script}, []string{fmt.Sprintf("%s stays with the script, because %v", name, err)}
@@ -69,6 +72,33 @@ func learn(ctx context.Context, at cachedir.Dir, p *project.Project, script stri
 	}
 	slices.Sort(notes)
 	return images, slices.Compact(notes), nil
+}
+
+// spelling returns the name by which the script finds an image's settings. PyTorch's looks only at what follows a
+// colon, and for a bare name makes settings up, as it does for one that it does not know.
+func (l *learner) spelling(ctx context.Context, name string) string {
+	if strings.Contains(name, ":") || !slices.Contains(l.findings.Listed, name) {
+		return name
+	}
+	const unknown = "-unknown"
+	isKnown := func(spelled string) bool {
+		listed, other := l.argsFor(ctx, spelled), l.argsFor(ctx, spelled+unknown)
+		return listed != "" && listed != strings.ReplaceAll(other, unknown, "")
+	}
+	if prefixed := "ci-image:" + name; !isKnown(name) && isKnown(prefixed) {
+		return prefixed
+	}
+	return name
+}
+
+// argsFor describes what the script builds for a name, or returns nothing if it fails.
+func (l *learner) argsFor(ctx context.Context, name string) string {
+	calls, err := l.run(ctx, name)
+	if err != nil {
+		return ""
+	}
+	built, _, _, _ := l.translate(calls) // No image is described as nil.
+	return fmt.Sprint(built)
 }
 
 func (l *learner) image(ctx context.Context, name string) (*image, []string, error) {

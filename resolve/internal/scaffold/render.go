@@ -19,6 +19,7 @@ type image struct {
 	Args       map[string]string `yaml:"args,omitempty"`
 	Contexts   map[string]string `yaml:"contexts,omitempty"`
 	Include    []include         `yaml:"include,omitempty,flow"`
+	Exclude    []string          `yaml:"exclude,omitempty,flow"`
 	Secrets    []string          `yaml:"secrets,omitempty"`
 	SSH        []string          `yaml:"ssh,omitempty"`
 	Network    string            `yaml:"network,omitempty"`

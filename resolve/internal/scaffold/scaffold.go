@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/imgkey/imgkey/build"
@@ -52,6 +53,9 @@ func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Req
 			return report, err
 		}
 		files = map[string][]byte{config.FileName: render(p.Registry, images)}
+		if err := check(p, files[config.FileName]); err != nil {
+			return report, err
+		}
 	case files == nil:
 		return report, fault.Invalid("there is no recipe %q: choose ci-image, torch or xla", request.Recipe)
 	}
@@ -75,6 +79,18 @@ func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Req
 		}
 	}
 	return report, nil
+}
+
+// check loads a config before it is written.
+func check(p *project.Project, text []byte) error {
+	written, err := config.Parse(text)
+	if err == nil {
+		err = p.With(func(next *project.Project) { next.Config = written }).Check()
+	}
+	if err != nil {
+		return fault.Invalid("nothing is written, since the config would be refused: %w", err)
+	}
+	return nil
 }
 
 func exists(name string) bool {
@@ -110,8 +126,10 @@ func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request 
 		if found, err = p.Dockerfiles(folder); err != nil {
 			return nil, nil, err
 		}
-	} else if p.Has("Dockerfile") {
-		folder, found = ".", []string{"Dockerfile"}
+	}
+	var exclude []string
+	if found == nil && p.Has("Dockerfile") {
+		folder, found, exclude = ".", []string{"Dockerfile"}, []string{".git"} // It differs between any two clones.
 	}
 	if found == nil {
 		return nil, nil, fault.Invalid("%s has no Dockerfile and no %s/build.sh to describe: start from `imgkey init --recipe ci-image`", p.Root, project.DefaultContext)
@@ -124,7 +142,10 @@ func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request 
 		} else if len(found) > 1 {
 			name = nameFor(strings.TrimPrefix(file, folder))
 		}
-		images = append(images, &image{name: name, Context: folder, Dockerfile: file, Platforms: []string{project.DefaultPlatform}})
+		for n, plain := 2, name; slices.ContainsFunc(images, func(other *image) bool { return other.name == name }); n++ {
+			name = plain + "-" + strconv.Itoa(n)
+		}
+		images = append(images, &image{name: name, Context: folder, Dockerfile: file, Exclude: exclude, Platforms: []string{project.DefaultPlatform}})
 	}
 	return images, nil, nil
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/imgkey/imgkey/dockerctx"
 )
@@ -73,7 +72,7 @@ func IsSeal(text []byte) bool { return strings.HasPrefix(string(text), sealPrefi
 func Freshen(dir string) (string, error) {
 	files, err := dockerctx.Walk(dockerctx.WorkTree(dir), ".")
 	if err == nil {
-		err = dockerctx.Redate(dir, files, time.Now())
+		err = dockerctx.Redate(dir, files)
 	}
 	if err != nil {
 		return "", err

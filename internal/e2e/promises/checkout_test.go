@@ -1,0 +1,106 @@
+//go:build testbed
+
+package promises_test
+
+import (
+	"crypto/rand"
+	"strings"
+	"testing"
+
+	"github.com/imgkey/imgkey/internal/testbed"
+)
+
+func TestAnEditLooksLikeOneToMake(t *testing.T) {
+	upstream := testbed.NewMachine(t)
+	upstream.Commit(files{"lib": "one"})
+	const step = "RUN --mount=type=cache,id=CACHE,target=/o for f in version lib; do [ /o/$f -nt /$f ] || cp /$f /o/; cp /o/$f /$f.o; done\n"
+	p := newProject(t, files{
+		"imgkey.yaml":           "sources: {lib: {git: " + upstream.Dir + ", ref: main}}\nimages: {ci: {network: host, contexts: {lib: 'source:lib'}}}",
+		".ci/docker/Dockerfile": "FROM BASE\nCOPY version /\nCOPY --from=lib lib /\n" + strings.Replace(step, "CACHE", rand.Text(), 1),
+	})
+	p.Imgkey("lock").OK()
+	p.resolve().Is("built")
+	edit := rand.Text()
+	upstream.Commit(files{"lib": edit})
+	p.Write(files{".ci/docker/version": edit})
+	p.Imgkey("lock", "--update").OK()
+	ref := p.resolve().Is("built").Ref
+	equal(t, "what was compiled", p.file(ref, "version.o lib.o"), edit+edit)
+}
+
+func TestArgsOfOneLineReadWhatDockerReads(t *testing.T) {
+	p := newProject(t, files{".ci/docker/Dockerfile": "FROM BASE\nARG DIR=a FILE=$DIR/f\nCOPY $FILE /f\n", ".ci/docker/a/f": "inner", ".ci/docker/f": "outer"})
+	want := p.Docker("run", "--rm", "--network", "none", p.Docker("build", "-q", ".ci/docker"), "cat", "/f")
+	equal(t, "the file", p.file(p.resolve().Is("built").Ref, "f"), want)
+}
+
+func TestWhatStagingCannotCarryIsSaid(t *testing.T) {
+	p := newProject(t, files{".ci/docker/Dockerfile": "FROM scratch\nCOPY d /d\n", ".ci/docker/d/spool/keep": "", ".ci/docker/d/secret": "", ".ci/docker/d/plain": ""})
+	p.Sh("cd .ci/docker && chmod 1777 d/spool && chmod 600 d/secret && mkfifo d/pipe unread")
+	said := p.resolve().Exits(0, "d/spool has the mode 0755, and not 1777", "d/secret has the mode 0644, and not 0600", "d/pipe is a pipe").Stderr
+	lacks(t, said, "plain")
+	lacks(t, said, "unread")
+	lacks(t, p.Sh("umask 077 && rm .ci/docker/d/pipe && imgkey resolve --force 2>&1"), "secret")
+}
+
+func TestAPointerOfGitLFSNeverReachesAnImage(t *testing.T) {
+	upstream := testbed.NewMachine(t)
+	upstream.Commit(files{"weights": "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 8\n"})
+	upstream.Commit(files{".gitattributes": "weights filter=lfs\n"})
+	p := newProject(t, files{
+		"imgkey.yaml":           "sources: {model: {git: " + upstream.Dir + ", ref: main}}\nimages: {ci: {contexts: {model: 'source:model'}}}",
+		".ci/docker/Dockerfile": "FROM BASE\nCOPY --from=model weights /\n",
+	})
+	p.Imgkey("lock").OK()
+	p.resolve().Exits(1, "weights is kept in Git LFS")
+}
+
+// pushVersion publishes a base that is not in the engine, as another machine would.
+func (p project) pushVersion(ref, steps string) {
+	p.t.Helper()
+	other := p.In(p.t.TempDir())
+	other.Write(files{"Dockerfile": "FROM " + p.base + "\n" + steps})
+	name := ref + "-new"
+	other.Docker("build", "-q", "--network", "host", "-t", name, ".")
+	other.Docker("push", "-q", name)
+	other.Docker("rmi", name)
+	other.Output("crane", "copy", name, ref)
+}
+
+func TestEachBaseIsRefreshedOnItsOwn(t *testing.T) {
+	p := newProject(t, nil)
+	remote, local := p.registry.Host+"/remote:1", "localhost/only-here:"+strings.ToLower(rand.Text())
+	p.pushVersion(remote, "RUN echo old >/age")
+	p.Docker("pull", "-q", remote)
+	p.Docker("tag", remote, local)
+	p.Write(files{".ci/docker/Dockerfile": "FROM " + local + " AS tool\nFROM " + remote + "\nCOPY --from=tool /age /tool\n"})
+	p.resolve().Is("built")
+	p.pushVersion(remote, "RUN echo new >/age")
+	ref := p.resolve("--force").Is("built").Ref
+	equal(t, "the two bases", p.file(ref, "age")+p.file(ref, "tool"), "newold")
+}
+
+func TestTriggersAreCheckedOnTheBaseThatIsBuiltOn(t *testing.T) {
+	p := newProject(t, files{".ci/docker/extra/a": "a"})
+	base := p.registry.Host + "/moving:1"
+	p.pushVersion(base, "ONBUILD COPY . /all")
+	p.Docker("pull", "-q", base)
+	p.pushVersion(base, "ENV HARMLESS=1")
+	p.Write(files{".ci/docker/Dockerfile": "FROM " + base + "\nCOPY version /\n"})
+	p.resolve().Exits(1, "ONBUILD COPY . /all", "not staged")
+	p.resolve("--force").Is("built")
+
+	p.pushVersion(base, "ONBUILD COPY --from=tools /bin/sh /tool")
+	p.write(files{".ci/docker/Dockerfile": "FROM BASE AS tools\nFROM " + base + "\n"})
+	p.resolve("--force").Exits(1, "a stage or context that is not in the key")
+	p.resolve("--build-arg", "SOURCE_DATE_EPOCH=tools").Exits(2, "SOURCE_DATE_EPOCH=tools")
+}
+
+func TestWhatNothingUsesIsSaid(t *testing.T) {
+	p := newProject(t, files{
+		"imgkey.yaml":           "images: {ci: {contexts: {wheel: .ci, other: .ci}}}",
+		".ci/docker/Dockerfile": "FROM scratch AS unread\nCOPY --from=other / /\nFROM scratch\nARG VERSION\nCOPY --from=wheels / /\n",
+	})
+	said := p.Imgkey("key", "--build-arg", "VERSON=1").Exits(0, "--build-arg VERSON: did you mean VERSION?", "context wheel: did you mean wheels?").Stderr
+	lacks(t, said, "other")
+}

@@ -1,0 +1,46 @@
+package place_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/imgkey/imgkey/cache/engine"
+	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/cache/local"
+	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/base"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/place"
+	"github.com/imgkey/imgkey/resolve/internal/publish"
+)
+
+var quiet = ui.New(nil, ui.Quiet)
+
+func newMachine(t *testing.T) place.Machine {
+	t.Helper()
+	dir := cachedir.Dir(t.TempDir())
+	return place.Machine{
+		Dir: dir, Index: index.New(dir.IndexFile(), quiet), Layout: local.New(dir.Path(cachedir.Store), quiet), Log: quiet,
+		Connect: func(context.Context) (*engine.Engine, error) { return nil, engine.ErrAbsent },
+		Owner:   func(context.Context) string { return "project" },
+	}
+}
+
+func checkRegistry(t *testing.T, host string) {
+	t.Helper()
+	client, m := registry.New(registry.Options{Host: host, Log: quiet}), newMachine(t)
+	publisher := publish.Publisher{Registry: client, Checkout: flowtest.Checkout{}, Bases: &base.Finder{Engine: m.Connect}, Dir: m.Dir, Log: quiet}
+	flowtest.CheckPlace(t, place.Publishing{Registry: place.Registry{Client: client}, Publisher: publisher, Machine: m}, host+"/ci", true)
+}
+
+func TestTheStore(t *testing.T) {
+	flowtest.CheckPlace(t, place.Store{Machine: newMachine(t)}, "localhost/ci", false)
+}
+
+func TestAMachineWithNoEngine(t *testing.T) {
+	flowtest.CheckPlace(t, newMachine(t), "localhost/ci", false)
+}
+
+func TestARegistryInMemory(t *testing.T) { checkRegistry(t, flowtest.StartRegistry(t)) }
