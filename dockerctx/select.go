@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/internal/fault"
@@ -22,6 +23,8 @@ type Selection struct {
 	Name  string // of the context
 	Tree  Tree
 	Files []File // sorted, with the folders that lead to them
+
+	whole []string // the folders of which Files has everything, while it is being made
 }
 
 // source is one path that an instruction reads from a context.
@@ -79,7 +82,7 @@ func (a *Analysis) Select(context Context) (Selection, error) {
 			return Selection{}, fmt.Errorf("%s:%d: %w", a.name, src.line, err)
 		}
 	}
-	s.Files = Sorted(s.Files)
+	s.Files, s.whole = Sorted(s.Files), nil
 	return *s, nil
 }
 
@@ -122,11 +125,25 @@ func (s *Selection) visit(name string, entry Entry) error {
 	return nil
 }
 
+// mostWhole keeps a glob that matches thousands of folders from taking quadratic time.
+const mostWhole = 32
+
 // addPath adds name, the links that it goes through, and what is below it.
 func (s *Selection) addPath(name string, excludes []string) error {
 	at, entry, err := follow(s.Tree, name, s.visit)
 	if err != nil || entry.Kind != Folder {
 		return err
+	}
+	inside := func(dir, name string) bool {
+		rel, within := Within(dir, name)
+		return within && rel != "."
+	}
+	if slices.ContainsFunc(s.whole, func(dir string) bool { return dir == at || inside(dir, at) }) {
+		return nil
+	}
+	// Mounts and copies of a large tree overlap, and repeats would fill the memory.
+	if len(excludes) == 0 && len(s.whole) < mostWhole {
+		s.whole, s.Files = append(s.whole, at), slices.DeleteFunc(s.Files, func(file File) bool { return inside(at, file.Path) })
 	}
 	below, err := without(Sub(s.Tree, at), "--exclude", excludes)
 	if err == nil {

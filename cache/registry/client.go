@@ -174,6 +174,7 @@ func (c *Client) session(ctx context.Context, repo name.Repository, h *host, sco
 		}
 		client := &http.Client{Transport: authenticated}
 		c.sessions.Store(id, client)
+		h.shakesHands.Store(true)
 		return client, nil
 	})
 	select {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"regexp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -36,6 +37,8 @@ type host struct {
 	ecr       ecrAPI
 	ghcr      ghcrAPI
 
+	shakesHands atomic.Bool // before every request, and not only when it must
+
 	mu          sync.Mutex
 	credentials *authn.AuthConfig
 	fromDocker  authn.AuthConfig
@@ -57,6 +60,7 @@ func newHost(registry name.Registry, options Options) *host {
 	if insecure || isLoopback(registry.RegistryStr()) {
 		h.registry, _ = name.NewRegistry(registry.RegistryStr(), name.Insecure) // It has parsed once already.
 	}
+	h.shakesHands.Store(insecure || h.api != Distribution || registry.RegistryStr() == name.DefaultRegistry)
 	h.transport = newGuard(insecure, options.Timeout)
 	h.ecr.host, h.ghcr.host = h, h
 	return h

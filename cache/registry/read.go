@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
@@ -30,7 +33,9 @@ func manifestRequest(method string, ref cache.Ref) request {
 func (c *Client) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 	var head answer
 	err := c.retry(ctx, ref.Repo, "looking up "+ref.String(), func() (err error) {
-		head, err = c.exchange(ctx, manifestRequest(http.MethodHead, ref))
+		if head, err = c.glance(ctx, ref); err == nil && head.status != http.StatusOK {
+			head, err = c.exchange(ctx, manifestRequest(http.MethodHead, ref))
+		}
 		return err
 	})
 	if err != nil {
@@ -47,6 +52,38 @@ func (c *Client) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 		return v1.Hash{}, fault.Registry("looking up %s: the answer is not a manifest", ref)
 	}
 	return cache.Hash(raw), nil
+}
+
+// glance asks for a manifest with no handshake, which is most of the time of a hit in a registry that needs no login.
+// Only a 200 counts. After any other answer, that host is not asked so again.
+func (c *Client) glance(ctx context.Context, ref cache.Ref) (answer, error) {
+	repo, h, err := c.repository(ref.Repo)
+	if err != nil || h.shakesHands.Load() {
+		return answer{}, err
+	}
+	if credentials, _ := h.AuthorizationContext(ctx); *credentials != (authn.AuthConfig{}) { // It goes without, rather than fail.
+		return answer{}, nil
+	}
+	address := url.URL{Scheme: "https", Host: repo.RegistryStr(), Path: "/v2/" + repo.RepositoryStr() + "/manifests/" + ref.Tag}
+	if isLoopback(address.Host) {
+		address.Scheme = "http"
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodHead, address.String(), nil)
+	if err != nil {
+		return answer{}, err
+	}
+	req.Header = manifestRequest(http.MethodHead, ref).header
+	resp, err := transport.NewUserAgent(h.transport, "imgkey").RoundTrip(req)
+	if err == nil {
+		resp.Body.Close()
+		h.shakesHands.CompareAndSwap(false, resp.StatusCode != http.StatusOK)
+		return answer{status: resp.StatusCode, header: resp.Header}, nil
+	}
+	h.shakesHands.Store(true)
+	if _, busy := errors.AsType[busyError](err); busy || errors.Is(err, errStalled) {
+		return answer{}, err
+	}
+	return answer{}, nil // The handshake finds the right scheme, or says what is wrong.
 }
 
 // Manifest returns the bytes of a manifest, or cache.ErrNotFound.
