@@ -59,6 +59,21 @@ inputs:
   create-repository:
     description: With true, create a missing repository on ECR.
     default: "false"
+  run:
+    description: A shell script to run in the image, with the checkout at /workspace.
+    required: false
+  run-flags:
+    description: Flags for `docker run`, between spaces, such as --gpus=all --env=CI.
+    required: false
+  lazy:
+    description: With true, `run` starts at once and fetches files as they are read. That takes root.
+    default: "true"
+  sudo:
+    description: With true, `run` goes through sudo, which a lazy start needs on GitHub's own runners.
+    default: "false"
+  as-me:
+    description: With true, `run` runs as the runner's user, so that new files belong to it.
+    default: "false"
   imgkey-url:
     description: Where to download the binary. Without it, one on PATH is used, or else it is built with Go.
     required: false
@@ -111,4 +126,13 @@ runs:
         INPUT_PIN: ${{ inputs.pin }}
         INPUT_WAIT_MINUTES: ${{ inputs.wait-minutes }}
         INPUT_CREATE_REPOSITORY: ${{ inputs.create-repository }}
-      run: exec imgkey action
+        INPUT_RUN: ${{ inputs.run }}
+        INPUT_RUN_FLAGS: ${{ inputs.run-flags }}
+        INPUT_LAZY: ${{ inputs.lazy }}
+        INPUT_SUDO: ${{ inputs.sudo }}
+        INPUT_AS_ME: ${{ inputs.as-me }}
+      run: |
+        [ -n "$INPUT_RUN" ] || exec imgkey action
+        imgkey action
+        [ "$INPUT_SUDO" = true ] || exec imgkey action --job
+        exec sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" IMGKEY_CACHE_DIR=/var/cache/imgkey imgkey action --job

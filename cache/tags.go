@@ -20,6 +20,7 @@ const (
 	LeaseTag                   // lease-ID, with the start of the key that is being built
 	NoteTag                    // note-ID, with the start of an image's digest: what was learnt of it after it was published
 	AttachedTag                // sha256-ID[.SUFFIX], with an image's digest: what cosign, or a client of the referrers API, says of it
+	ReadsTag                   // reads-ID, with a hash of a variant, a platform and a command: what a lazy job read
 )
 
 // Tag is a tag taken apart.
@@ -32,7 +33,7 @@ type Tag struct {
 // idLength is as much of a hash as goes in a tag, and the length of git's own.
 const idLength = 40
 
-var prefixes = map[TagKind]string{KeyTag: "key-", LastTag: "last", OldTag: "old-", FilesTag: "files-", LeaseTag: "lease-", NoteTag: "note-"}
+var prefixes = map[TagKind]string{KeyTag: "key-", LastTag: "last", OldTag: "old-", FilesTag: "files-", LeaseTag: "lease-", NoteTag: "note-", ReadsTag: "reads-"}
 
 func (t Tag) String() string {
 	if t.Kind == AttachedTag {
@@ -45,7 +46,7 @@ func (t Tag) String() string {
 }
 
 var hashedTag = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(.+?)-)??(key-|old-|files-|lease-|note-)?([0-9a-f]{40}|[0-9a-f]{64})$`)
+	return regexp.MustCompile(`^(?:(.+?)-)??(key-|old-|files-|lease-|note-|reads-)?([0-9a-f]{40}|[0-9a-f]{64})$`)
 })
 
 // ParseTag recognises imgkey's forms of tag.

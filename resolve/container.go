@@ -2,38 +2,72 @@ package resolve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
-	"path"
 	"strings"
 
-	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/resolve/internal/job"
 )
 
-// Workspace is where RunCommand mounts the checkout.
-const Workspace = "/workspace"
+// Workspace is where a job has the checkout.
+const Workspace = job.Workspace
+
+// JobRequest describes a command to run in an image, with the checkout mounted.
+type JobRequest struct {
+	Image   string
+	Flags   []string // docker's own, which may override imgkey's
+	Command []string
+	Shell   bool // with no command, open a shell and not the image's own command
+	Lazy    bool // fetch the image's files as they are read, where that can be done
+	NoPush  bool // keep the record of what a lazy job reads on this machine
+	Build   bool // on a miss, and publish nothing
+	AsMe    bool // run as the caller, with a home that lasts
+}
+
+// Job is ready to be run with the docker command. The caller closes it once that has ended.
+type Job struct {
+	Args []string
+	// Lazy means that this process serves the container's files, and so must outlive it.
+	Lazy  bool
+	close func() error
+}
+
+// Close returns an error if a lazy job was killed because a file could not be fetched.
+func (j *Job) Close() error { return j.close() }
+
+// PrepareJob makes one image ready for a container.
+func (r *Resolver) PrepareJob(ctx context.Context, request JobRequest) (*Job, error) {
+	t, err := r.one(ctx, request.Image)
+	if err == nil && request.Build {
+		_, err = r.Resolve(ctx, Request{Images: strings.Fields(request.Image), NoPush: true})
+	}
+	if err != nil {
+		return nil, err
+	}
+	ready, spelled := &Job{close: func() error { return nil }}, job.Job{
+		Image: t.Ref.String(), Settings: t.Run, Flags: request.Flags, Command: request.Command, Shell: request.Shell, AsMe: request.AsMe,
+		WorkDir: r.project.Dir, Root: r.project.Root, Project: r.project.LocalOwner(ctx), Dir: r.machine.Dir,
+	}
+	if session := r.startLazily(ctx, t, request); session != nil {
+		spelled.Image, ready.Lazy, ready.close = session.Ref(), true, func() error { return r.endLazily(ctx, t, session) }
+	} else if _, err := r.Pull(ctx, strings.Fields(request.Image)...); err != nil {
+		return nil, err
+	}
+	if ready.Args, err = spelled.Arguments(ctx); err != nil {
+		return nil, errors.Join(err, ready.Close())
+	}
+	return ready, nil
+}
 
 // RunCommand pulls one image, and returns the arguments of the docker command that runs a command in it with
 // the checkout mounted. The flags are docker's own, and may override those that are given here.
 func (r *Resolver) RunCommand(ctx context.Context, name string, flags, command []string) ([]string, error) {
-	image, err := r.one(ctx, name)
+	ready, err := r.PrepareJob(ctx, JobRequest{Image: name, Flags: flags, Command: command})
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.Pull(ctx, strings.Fields(name)...); err != nil {
-		return nil, err
-	}
-	root := r.project.Root
-	if top := r.project.Git.Ask(ctx, "rev-parse", "--show-toplevel"); top != "" {
-		root = top
-	}
-	below, _ := dockerctx.Within(root, r.project.Dir)
-	// --init passes signals on to a command that, as process 1, would ignore them.
-	args := []string{
-		"run", "--rm", "--init", "--interactive", "--workdir", path.Join(Workspace, below),
-		"--mount", `type=bind,"source=` + strings.ReplaceAll(root, `"`, `""`) + `",target=` + Workspace,
-	}
-	return append(append(append(args, flags...), image.Ref.String()), command...), nil
+	return ready.Args, nil
 }
 
 // LogInDocker gives the docker command a token for the registry, if that is an ECR, from the AWS credentials.

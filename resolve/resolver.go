@@ -17,6 +17,7 @@ import (
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/lazy"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 	"github.com/imgkey/imgkey/resolve/internal/target"
@@ -68,6 +69,7 @@ type Resolver struct {
 	machine  *place.Machine
 	log      *ui.Log
 	offline  bool
+	timeout  time.Duration
 	warned   map[string]bool
 	close    func()
 }
@@ -103,7 +105,8 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		Host: r.project.RegistryHost(), Insecure: options.InsecureRegistry, API: options.RegistryAPI,
 		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
 	})
-	r.machine = r.newMachine(cacheDir)
+	r.machine, r.timeout = r.newMachine(cacheDir), cmp.Or(options.Timeout, registry.DefaultTimeout)
+	lazy.Sweep(ctx, cacheDir)
 	return r, nil
 }
 

@@ -54,11 +54,13 @@ func (r *Resolver) lookups() []flow.Place {
 }
 
 // sources returns where an image that must exist is taken from.
-func (r *Resolver) sources() (sources []flow.Source) {
+func (r *Resolver) sources() []flow.Source { return append(r.registries(), r.machine) }
+
+func (r *Resolver) registries() (sources []flow.Source) {
 	if r.online() {
 		sources = append(sources, place.Registry{Client: r.registry})
 	}
-	return append(sources, r.machine)
+	return sources
 }
 
 func (r *Resolver) bases() *base.Finder {
@@ -80,7 +82,7 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 		f.Copies = append(f.Copies, r.twins(targets))
 	}
 	if publishes {
-		publisher := publish.Publisher{Registry: r.registry, Checkout: r.project, Bases: bases, Dir: r.machine.Dir, Log: r.log}
+		publisher := publish.Publisher{Registry: r.registry, Checkout: r.project, Bases: bases, Dir: r.machine.Dir, Log: r.log, LeaseTimeout: request.LeaseTimeout}
 		f.Home = place.Publishing{Registry: place.Registry{Client: r.registry}, Publisher: publisher, Machine: *r.machine}
 		f.Lookups[0], f.Copies = f.Home, []flow.Source{r.twins(targets)}
 		if !request.NoBuild { // What only this machine has may be any age, so it takes the same leave as a build.

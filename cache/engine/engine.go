@@ -5,20 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"os"
-	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/cli/cli/config"
-	"github.com/docker/cli/cli/connhelper/commandconn"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/dockerapi"
 )
 
 const (
@@ -39,7 +34,7 @@ type Engine struct {
 
 // Connect finds the engine that the docker command would use.
 func Connect(ctx context.Context) (*Engine, error) {
-	api, err := client.New(connection()...)
+	api, err := dockerapi.New()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
@@ -52,22 +47,6 @@ func Connect(ctx context.Context) (*Engine, error) {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
 	return &Engine{api: api, zstd: versions.GreaterThanOrEqualTo(pong.APIVersion, zstdSince)}, nil
-}
-
-// connection leaves contexts and SSH to the docker command, which alone knows all their settings.
-func connection() []client.Opt {
-	host := os.Getenv("DOCKER_HOST")
-	direct := host != "" && !strings.HasPrefix(host, "ssh://")
-	if host == "" && os.Getenv("DOCKER_CONTEXT") == "" {
-		current := config.LoadDefaultConfigFile(io.Discard).CurrentContext
-		direct = current == "" || current == "default"
-	}
-	if direct {
-		return []client.Opt{client.FromEnv}
-	}
-	return []client.Opt{client.WithHost("http://docker.invalid"), client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return commandconn.New(ctx, "docker", "system", "dial-stdio")
-	})}
 }
 
 // Modern reports whether it is Docker 23 or later, which unpacks zstd and builds with named contexts.

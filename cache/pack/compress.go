@@ -41,9 +41,12 @@ func (o Options) newBlob(ctx context.Context) (*blobWriter, error) {
 	}
 	w := &blobWriter{stopped: func() error { return context.Cause(ctx) }, file: file, sum: digest.SHA256.Digester()}
 	out := io.MultiWriter(file, w.sum.Hash())
-	if o.Compression == cache.Gzip {
+	switch {
+	case o.Compression == cache.Gzip:
 		w.compressor, w.mediaType = pgzip.NewWriter(out), types.OCILayer
-	} else {
+	case o.Lazy:
+		w.compressor, w.mediaType = newChunkedWriter(out), types.OCILayerZStd
+	default:
 		w.compressor, w.mediaType = newFrames(out), types.OCILayerZStd
 	}
 	return w, nil
@@ -64,6 +67,9 @@ func (w *blobWriter) finish(writing error) (cache.Blob, error) {
 		writing = errors.Join(closing, err)
 	}
 	descriptor := v1.Descriptor{MediaType: w.mediaType, Size: size, Digest: hashOf(w.sum)}
+	if lazy, ok := w.compressor.(*chunkedWriter); ok {
+		descriptor.Annotations = lazy.annotations
+	}
 	return cache.FileBlob(descriptor, w.file.Name()), writing
 }
 

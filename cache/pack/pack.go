@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/chunked"
 )
 
 // Options says how to pack.
@@ -19,6 +20,8 @@ type Options struct {
 	// Legacy asks for Docker's own media types, the only ones that every client of the last ten years reads.
 	// They go with gzip.
 	Legacy bool
+	// Lazy asks for zstd:chunked, in which each file can be fetched by itself. It goes with zstd.
+	Lazy bool
 	// Known holds blobs that exist already, by the digest of their tar stream. They are used as they are.
 	// If it is not nil, it gains each layer that is compressed.
 	Known map[v1.Hash]cache.Blob
@@ -123,6 +126,9 @@ func (o Options) Offer(diffID v1.Hash, blob cache.Blob) {
 
 // accepts lets gzip into a zstd image, which every engine that reads the one reads too, but not the reverse.
 func (o Options) accepts(blob cache.Blob) bool {
+	if o.Lazy {
+		return chunked.Is(blob.Annotations)
+	}
 	return blob.Compression() == cache.Gzip || blob.Compression() == cache.Zstd && o.Compression != cache.Gzip
 }
 

@@ -25,7 +25,7 @@ func actionCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "action",
 		Hidden: true,
-		Flags:  withProject(leaseTimeoutFlag(), noBuilderPushFlag(), retryDelayFlag()),
+		Flags:  withProject(leaseTimeoutFlag(), noBuilderPushFlag(), retryDelayFlag(), toggle("", "job", "run the input `run`, once the image is resolved")),
 		Action: runAction,
 	}
 }
@@ -80,6 +80,9 @@ func runAction(c *cli.Context) error {
 	script := filepath.Join(folder, cmp.Or(in.text("docker-build-script"), "build.sh"))
 	configured := isFile(filepath.Join(options.Dir, "imgkey.yaml"))
 	if !custom || !configured && !isFile(filepath.Join(options.Dir, script)) {
+		if in.text("run") != "" {
+			return fault.Invalid("the input run needs an image of this repository, and there is no imgkey.yaml or build script")
+		}
 		return passThrough(c, name, pull)
 	}
 	options.KeyMode = cmp.Or(resolve.KeyMode(in.text("key-mode")), options.KeyMode)
@@ -98,7 +101,12 @@ func runAction(c *cli.Context) error {
 			return errors.New("ci-docker-hash is " + strconv.Quote(want) + ", and the tree hash of " + folder + " is " + got)
 		}
 	}
-	request.Images = []string{name}
+	if request.Images = []string{name}; c.Bool("job") {
+		return runForAction(c, options, resolve.JobRequest{
+			Image: name, Flags: strings.Fields(in.text("run-flags")), Command: []string{"sh", "-ec", in.text("run")},
+			Lazy: in.on("lazy"), AsMe: in.on("as-me"), NoPush: request.NoPush,
+		})
+	}
 	return resolveForAction(c, options, request, pull)
 }
 
@@ -129,6 +137,15 @@ func resolveForAction(c *cli.Context, options resolve.Options, request resolve.R
 		return err
 	}
 	return errors.Join(printRefs(c, results), reportToActions(results))
+}
+
+func runForAction(c *cli.Context, options resolve.Options, request resolve.JobRequest) error {
+	resolver, err := resolve.Open(c.Context, options)
+	if err != nil {
+		return err
+	}
+	defer resolver.Close()
+	return runJob(c.Context, resolver, request)
 }
 
 // passThrough hands on a name that is not this repository's to build.

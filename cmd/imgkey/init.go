@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/imgkey/imgkey/resolve"
 )
@@ -50,7 +49,7 @@ func initCommand() *cli.Command {
 
 // agrees asks a question on a terminal. Elsewhere the answer is no.
 func agrees(ctx context.Context, in invocation, question string) bool {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !isTerminal(os.Stdin) {
 		return false
 	}
 	fmt.Fprint(in.App.ErrWriter, question+" [y/N] ")

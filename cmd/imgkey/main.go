@@ -33,6 +33,9 @@ func run(args []string) int {
 
 	app := newApp()
 	err := app.RunContext(ctx, flagsFirst(app, args))
+	if code, ofJob := errors.AsType[jobExit](err); ofJob {
+		return int(code)
+	}
 	if err == nil && ctx.Err() == nil {
 		return 0
 	}

@@ -1,15 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve"
 )
 
@@ -21,33 +27,83 @@ func runCommand() *cli.Command {
 		Name:      "run",
 		Usage:     "run a command in this checkout's image",
 		ArgsUsage: "[IMAGE] [docker run flags] -- [COMMAND...]",
-		Description: "It pulls the image, and mounts the checkout at " + resolve.Workspace + ". A flag that is not listed here goes to `docker run`." +
-			example("imgkey run ci --gpus all -- pytest"),
-		Flags: withProject(&cli.StringSliceFlag{Name: dockerFlag, Hidden: true, KeepSpace: true}),
+		Description: "It pulls the image, and mounts the checkout at " + resolve.Workspace + ". With no command, on a terminal, it\n" +
+			"opens a shell. A flag that is not listed here goes to `docker run`." + example("imgkey run ci --lazy --gpus all -- pytest"),
+		Flags: withProject(
+			toggle("", "lazy", "start at once, and fetch files as they are read", "IMGKEY_LAZY"),
+			toggle("", "no-push", "do not share what a lazy job read"),
+			toggle("", "build", "build the image on a miss, and publish nothing"),
+			toggle("", "as-me", "run as you, so that new files are yours", "IMGKEY_AS_ME"),
+			&cli.StringSliceFlag{Name: dockerFlag, Hidden: true, KeepSpace: true},
+		),
 		Action: opened(func(ctx context.Context, in invocation) error {
-			names, command := in.Args().Slice(), []string(nil)
+			request := resolve.JobRequest{
+				Flags: in.StringSlice(dockerFlag), Lazy: in.Bool("lazy"), NoPush: in.Bool("no-push"), Build: in.Bool("build"), AsMe: in.Bool("as-me"),
+			}
+			names := in.Args().Slice()
 			if at := slices.Index(names, "--"); at >= 0 {
-				names, command = names[:at], names[at+1:]
+				names, request.Command = names[:at], names[at+1:]
+			} else if len(names) > 1 {
+				return fault.Invalid("a -- is missing before the command: write `imgkey run %s -- %s`", names[0], strings.Join(names[1:], " "))
 			}
-			name, err := in.image(names)
-			if err != nil {
+			var err error
+			if request.Image, err = in.image(names); err != nil {
 				return err
 			}
-			flags := in.StringSlice(dockerFlag)
-			if term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd())) {
-				flags = append([]string{"--tty"}, flags...)
+			if isTerminal(os.Stdin) && isTerminal(os.Stdout) {
+				request.Flags, request.Shell = append([]string{"--tty"}, request.Flags...), true
 			}
-			args, err := in.resolver.RunCommand(ctx, name, flags, command)
-			if err != nil {
-				return err
-			}
-			docker, err := exec.LookPath("docker")
-			if err != nil {
-				return err
-			}
-			// Becoming docker leaves the terminal, the signals and the exit code to it.
-			in.resolver.Close()
-			return syscall.Exec(docker, append([]string{"docker"}, args...), os.Environ())
+			return runJob(ctx, in.resolver, request)
 		}),
 	}
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// jobExit is the exit code of a job, which becomes imgkey's own.
+type jobExit int
+
+func (e jobExit) Error() string { return "the job ended with " + strconv.Itoa(int(e)) }
+
+func runJob(ctx context.Context, resolver *resolve.Resolver, request resolve.JobRequest) error {
+	docker, err := exec.LookPath("docker")
+	if err != nil {
+		return errors.New("there is no docker command on PATH to run the image with: install Docker")
+	}
+	job, err := resolver.PrepareJob(ctx, request)
+	if err != nil {
+		return err
+	}
+	if !job.Lazy {
+		// Becoming docker leaves the terminal, the signals and the exit code to it.
+		resolver.Close()
+		return syscall.Exec(docker, append([]string{"docker"}, job.Args...), os.Environ())
+	}
+	code, err := attend(exec.CommandContext(context.WithoutCancel(ctx), docker, job.Args...))
+	return cmp.Or[error](job.Close(), err, jobExit(code))
+}
+
+// attend runs docker as if it were this process.
+func attend(docker *exec.Cmd) (code int, err error) {
+	docker.Stdin, docker.Stdout, docker.Stderr = os.Stdin, os.Stdout, os.Stderr
+	// To read a terminal docker must stay in our group, where it gets the terminal's signals by itself.
+	shared := isTerminal(os.Stdin)
+	docker.SysProcAttr = &syscall.SysProcAttr{Setpgid: !shared}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
+	if err := docker.Start(); err != nil {
+		return 0, err
+	}
+	go func() {
+		for received := range signals {
+			if !shared || received != os.Interrupt && received != syscall.SIGQUIT {
+				_ = docker.Process.Signal(received) // It may have ended.
+			}
+		}
+	}()
+	_ = docker.Wait() // The status tells.
+	if status := docker.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal()), nil
+	}
+	return docker.ProcessState.ExitCode(), nil
 }

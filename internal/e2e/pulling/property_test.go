@@ -112,6 +112,6 @@ func describe(t *testing.T, export io.Reader) map[string]string {
 		}
 		testbed.Check(t, err)
 		files[path.Clean(h.Name)] = fmt.Sprintf("%c %o %d:%d %q %q %q", h.Typeflag, h.Mode, h.Uid, h.Gid, h.Linkname,
-			h.PAXRecords["SCHILY.xattr.security.capability"], testbed.Must(io.ReadAll(archive)))
+			h.PAXRecords["SCHILY.xattr.security.capability"], cache.Hash(testbed.Must(io.ReadAll(archive))))
 	}
 }

@@ -82,15 +82,15 @@ func (p realProject) withoutWheel(name string) {
 }
 
 // useDebianSource makes a repository of a source package of Debian 13, after a script has run in it.
-func (p realProject) useDebianSource(sourcePackage, repository, script string) {
+func (p realProject) useDebianSource(wanted, repository, script string) {
 	p.t.Helper()
 	p.Docker("run", "--rm", "--network", "host", "--volume", p.source.Dir+":/out",
 		"--volume", testbed.Must(filepath.Abs("testdata/real"))+":/scripts:ro", p.debian, "bash", "-euc", `
 		sed -i 'p; s/^deb /deb-src /' /etc/apt/sources.list
 		apt-get update -qq && apt-get install -qq -y --no-install-recommends dpkg-dev flatbuffers-compiler >/dev/null
-		cd /tmp && apt-get source -qq --download-only "$0"
+		cd /tmp && apt-get source -qq --download-only $0
 		`+script+`
-		cp -a . /out`, sourcePackage)
+		cp -a . /out`, wanted)
 	p.source.Git("init", "-q")
 	p.source.Git("add", "--force", ".")
 	p.source.Commit(nil)
@@ -118,7 +118,7 @@ func (p realProject) hit() string {
 func TestRealVision(t *testing.T) {
 	p := newRealProject(t, "", "pytorch-cpu=2.6.0")
 	p.withoutWheel("torch")
-	p.useDebianSource("pytorch-vision", "pytorch/vision", "tar xf ./*.orig.tar.* && cd vision-*")
+	p.useDebianSource("--tar-only pytorch-vision", "pytorch/vision", "tar xf ./*.orig.tar.* && cd vision-*")
 	p.Imgkey("lock").OK()
 	p.Commit(nil)
 

@@ -27,11 +27,17 @@ const (
 	Scratch   Area = "tmp"
 	Dropped   Area = "dropped"
 	Locks     Area = "locks"
+	Lazy      Area = "lazy"
+	Mounts    Area = "mounts"
+	Homes     Area = "homes"
 )
 
 // BuildRepo names an image in the engine between its build and its key's tag. Its tag is the cache's ID and the
 // name of the build's scratch folder, so that prune can tell whether the build still runs.
 const BuildRepo = "imgkey-build"
+
+// StubRepo names the image that a lazy job runs in. Its tag is as for BuildRepo, with a folder among the mounts.
+const StubRepo = "localhost/imgkey-lazy"
 
 // Dir is the cache folder.
 type Dir string

@@ -83,12 +83,23 @@ type Image struct {
 	Tags        []Text          `yaml:"tags"`
 	Layers      Text            `yaml:"layers"`
 	Compression Text            `yaml:"compression"`
+	Lazy        Text            `yaml:"lazy"`
+	Run         Run             `yaml:"run"`
 	Secrets     []Text          `yaml:"secrets"`
 	SSH         []Text          `yaml:"ssh"`
 	Network     Text            `yaml:"network"`
 	ShmSize     Text            `yaml:"shm-size"`
 	CacheFrom   []Text          `yaml:"cache-from"`
 	CacheTo     []Text          `yaml:"cache-to"`
+}
+
+// Run is how `imgkey run` starts an image.
+type Run struct {
+	Env     map[string]Text `yaml:"env"`
+	Volumes []Text          `yaml:"volumes"`
+	Caches  map[string]Text `yaml:"caches"`
+	WorkDir Text            `yaml:"workdir"`
+	Flags   []Text          `yaml:"flags"`
 }
 
 // Include is a path to lay over the context. A plain string is a From.
@@ -135,6 +146,14 @@ func (t *Text) decodeYAML(d decoder, node *yaml.Node) error {
 	}
 	*t = Text{node.Value, node.Line}
 	return nil
+}
+
+// Switch reads true or false, or false for no text.
+func (t Text) Switch(name string) (bool, error) {
+	if value := strings.ToLower(t.Value); value != "" && value != "true" && value != "false" {
+		return false, t.Errorf("%s is %q: it takes true or false", name, t.Value)
+	}
+	return strings.EqualFold(t.Value, "true"), nil
 }
 
 // Count reads a positive whole number, or 0 for no text.

@@ -93,7 +93,7 @@ func (r *run) lookUp(ctx context.Context, t target.Target) (Outcome, bool, error
 
 func (r *run) settle(ctx context.Context, t target.Target, outcome Outcome, err error) (Outcome, error) {
 	if settler, ok := outcome.place.(Settler); ok && err == nil {
-		err = settler.Settle(ctx, t, outcome.Found)
+		outcome.Found, err = settler.Settle(ctx, t, outcome.Found)
 	}
 	return outcome, err
 }

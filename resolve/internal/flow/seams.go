@@ -33,8 +33,8 @@ type Guarded interface {
 
 // Settler is a place in which an image has more to it than its reference, such as other tags.
 type Settler interface {
-	// Settle brings that up to date, after a hit or a Put.
-	Settle(context.Context, target.Target, Found) error
+	// Settle brings that up to date, after a hit or a Put. It returns what the reference then names.
+	Settle(context.Context, target.Target, Found) (Found, error)
 }
 
 // Found is an image in a place.

@@ -43,7 +43,7 @@ func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) 
 	}
 	request.Platform, request.Target, request.Analysis, request.Policy = b.Options.Platform, b.Options.Target, b.Analysis, b.Policy
 	request.Settings, request.NoCache = j.Recipe.Settings, j.Fresh
-	if !j.Packing.Delta { // A delta is cut from the files, so their compression would be wasted.
+	if !j.Packing.Recompresses() {
 		request.Compression = string(j.Packing.Compression)
 	}
 	return request, request.Stage(b.Selections)

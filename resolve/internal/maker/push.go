@@ -21,9 +21,9 @@ import (
 const tidyLimit = 10 * time.Second
 
 // offerPush returns where the builder may push by digest, which spares the layers the way through this machine.
-// It is nil for a delta, which is cut here, and where docker lacks our credentials, which the builder has from it.
+// It is nil for what must be packed here, and where docker lacks our credentials, which the builder has from it.
 func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.BuildKit) (*build.Push, error) {
-	if builder.InEngine || !j.BuilderPush || j.Packing.Delta {
+	if builder.InEngine || !j.BuilderPush || j.Packing.Recompresses() {
 		return nil, nil
 	}
 	route := j.Registry.Route(ctx)

@@ -160,6 +160,15 @@ func (e Engine) bring(ctx context.Context, docker *engine.Engine, t target.Targe
 	})
 }
 
+// Has reports whether a Put of one manifest of an image would download nothing.
+func (e Engine) Has(ctx context.Context, t target.Target, image, manifest *cache.Image) bool {
+	if had, err := e.current(ctx, t); err == nil && (had.Preferred || had.Digest == image.Digest().String() && image.Children == nil) {
+		return true
+	}
+	docker, err := e.Machine.Connect(ctx)
+	return err == nil && docker.ID(ctx, manifest.Config.Digest.String())+docker.ID(ctx, manifest.Digest().String()) != ""
+}
+
 // Choose picks from an index: the platform that is asked for, else this machine's, else the first.
 func Choose(image *cache.Image, platform string) (*cache.Image, error) {
 	if platform != "" {

@@ -161,6 +161,9 @@ func (p *Project) prepare(image *cell) (err error) {
 		Secrets: values(spec.Secrets), SSH: values(spec.SSH), CacheFrom: values(spec.CacheFrom), CacheTo: values(spec.CacheTo),
 		Network: spec.Network.Value, ShmSize: spec.ShmSize.Value,
 	}}
+	if image.Run, err = p.runSettings(spec.Run); err != nil {
+		return err
+	}
 	image.Packing, err = p.packing(*spec)
 	return err
 }
@@ -169,12 +172,17 @@ func (p *Project) packing(spec config.Image) (target.Packing, error) {
 	packing := target.Packing{
 		Compression: cache.Compression(spec.Compression.Value), Delta: spec.Layers.Value == "delta", Legacy: p.KeyMode == GitTreeKeys || p.TreeTags,
 	}
-	switch {
+	lazy, err := spec.Lazy.Switch("lazy")
+	switch packing.Lazy = lazy && !packing.Legacy; {
+	case err != nil:
+		return packing, err
+	case lazy && packing.Compression == cache.Gzip:
+		return packing, spec.Lazy.Errorf("a lazy image is compressed with zstd: leave out `compression: gzip`, or `lazy`")
 	case !slices.Contains([]cache.Compression{"", cache.Gzip, cache.Zstd}, packing.Compression):
 		return packing, spec.Compression.Errorf("compression is %q: it takes zstd or gzip", packing.Compression)
 	case !slices.Contains([]string{"", "delta", "as-built"}, spec.Layers.Value):
 		return packing, spec.Layers.Errorf("layers is %q: it takes delta or as-built", spec.Layers.Value)
-	case packing.Legacy || packing.Compression == "" && (!p.Configured() || spec.Script.Value != ""):
+	case packing.Legacy || packing.Compression == "" && !lazy && (!p.Configured() || spec.Script.Value != ""):
 		packing.Compression = cache.Gzip
 	case packing.Compression == "":
 		packing.Compression = cache.Zstd

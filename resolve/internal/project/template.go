@@ -124,14 +124,17 @@ func (p *Project) render(image *cell) (spec config.Image, err error) {
 			}
 		}
 	}
-	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize)
-	for _, list := range []*[]config.Text{&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo} {
+	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.Run.WorkDir)
+	for _, list := range []*[]config.Text{
+		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo,
+		&spec.Run.Volumes, &spec.Run.Flags,
+	} {
 		*list = slices.Clone(*list)
 		for i := range *list {
 			expand(&(*list)[i])
 		}
 	}
-	for _, pairs := range []*map[string]config.Text{&spec.Args, &spec.Contexts} {
+	for _, pairs := range []*map[string]config.Text{&spec.Args, &spec.Contexts, &spec.Run.Env, &spec.Run.Caches} {
 		*pairs = maps.Clone(*pairs)
 		for _, name := range slices.Sorted(maps.Keys(*pairs)) {
 			text := (*pairs)[name]

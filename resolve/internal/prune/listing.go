@@ -13,6 +13,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/lease"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/resolve/internal/note"
 )
 
@@ -34,6 +35,7 @@ type blob struct {
 	digest      v1.Hash
 	size        int64
 	mountedFrom string
+	table       *chunked.Table // of a lazy layer
 }
 
 // repository is the tagged manifests of one repository, and the children of its indexes.
@@ -143,7 +145,11 @@ func digested(raw []byte) (*manifest, error) {
 	}
 	doc.Manifests = nil
 	for _, d := range doc.References() {
-		m.blobs = append(m.blobs, blob{d.Digest, d.Size, d.Annotations[cache.MountedFrom]})
+		b := blob{digest: d.Digest, size: d.Size, mountedFrom: d.Annotations[cache.MountedFrom]}
+		if table, err := chunked.Locate(d.Annotations); err == nil {
+			b.table = &table
+		}
+		m.blobs = append(m.blobs, b)
 	}
 	return m, err
 }

@@ -34,7 +34,7 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	images = append(images, inEngine...)
+	images = slices.Concat(images, inEngine, p.inLazy())
 
 	title, described := p.title(ctx), describes(p.Project)
 	ours := func(image held) bool {
@@ -187,10 +187,11 @@ func familiar(ref string) string {
 
 // isLeaving reports whether a reference is a temporary one of a run that is over.
 func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
-	if parsed := cache.ParseRef(ref); parsed.Repo == cachedir.BuildRepo {
+	parsed := cache.ParseRef(ref)
+	if area, temporary := map[string]cachedir.Area{cachedir.BuildRepo: cachedir.Scratch, cachedir.StubRepo: cachedir.Mounts}[parsed.Repo]; temporary {
 		cacheID, rest, _ := strings.Cut(parsed.Tag, "-")
 		id, _, _ := strings.Cut(rest, "-")
-		return cacheID == p.Dir.ID() && !scratch.InUse(p.Dir.Path(cachedir.Scratch, id))
+		return cacheID == p.Dir.ID() && !scratch.InUse(p.Dir.Path(area, id))
 	}
 	return engine.IsAbandonedRelay(ctx, ref)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/lazy"
 )
 
 // What is in a registry beside images.
@@ -21,6 +22,7 @@ const (
 	leaseName     = "(lease)"
 	listName      = "(file list)"
 	companionName = "(attachment)"
+	recordName    = "(reads)"
 )
 
 // leaseLife is longer than any build, by a margin that covers any wrong clock.
@@ -169,6 +171,10 @@ func (p Pruner) candidatesOf(title Title, repo *repository, n *needs, tags *tagJ
 			c.Name, c.Created, c.policy.Drop = leaseName, m.lease.Since, "nobody holds it"
 			if building[cache.ParseTag(m.tags[0]).ID] {
 				c.policy.Keep = "held by " + m.lease.Holder
+			}
+		case m.isRecord() && title.Covers(repo.name, m.meta):
+			if c.Name, c.policy.Drop = recordName, "no lazy job has renewed it"; p.Now.Sub(m.meta.Published) < lazy.RecordLife {
+				c.policy.Keep = "lazy jobs fetch ahead by it"
 			}
 		case !p.inScope(c.Name):
 			c.hidden, c.policy.Foreign = true, true

@@ -75,7 +75,7 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 		}
 		findings = append(findings, finding)
 	}
-	if repair {
+	if findings = append(findings, p.verifyLazy(repair)...); repair {
 		return findings, p.tidyUp(ctx)
 	}
 	return findings, nil
@@ -97,6 +97,11 @@ func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, err
 		}
 		for _, m := range images {
 			finding := Finding{Ref: repo.repo + ":" + mainTag(m), Place: "registry", Problem: repo.lacks(m, missing)}
+			if finding.Problem == "" {
+				if finding.Problem, err = repo.badTable(ctx, m); err != nil {
+					return findings, err
+				}
+			}
 			// Deleting takes every tag along, so a whole image that has a good one stays.
 			droppable := finding.Problem != "" && p.owns(title, repo, m) || len(m.tags) == 1 && m.meta.Key == ""
 			for _, tag := range m.tags {

@@ -43,8 +43,7 @@ func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 		return packed{}, err
 	}
 	uploads, uploading := p.startUploads(ctx, p.target)
-	packing := p.target.Packing
-	options := pack.Options{Dir: p.dir, Compression: packing.Compression, Legacy: packing.Legacy, Known: map[v1.Hash]cache.Blob{}, Ready: uploads.add}
+	options := p.options(uploads)
 	manifests, lists := make([]*cache.Image, len(parts)), make([]*pack.List, len(parts))
 	for n := 0; n < len(parts) && err == nil; n++ {
 		manifests[n], lists[n], err = p.packPart(uploading, n, parts[n], options)
@@ -53,6 +52,13 @@ func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 		return packed{}, err
 	}
 	return packed{cache.Combine(manifests), lists}, nil
+}
+
+func (p packer) options(uploads *uploads) pack.Options {
+	packing := p.target.Packing
+	return pack.Options{
+		Dir: p.dir, Compression: packing.Compression, Legacy: packing.Legacy, Lazy: packing.Lazy, Known: map[v1.Hash]cache.Blob{}, Ready: uploads.add,
+	}
 }
 
 // asItIs returns an artifact's image if that needs no packing, or else nil.
@@ -80,7 +86,7 @@ func fits(image *cache.Image, packing target.Packing) bool {
 	switch {
 	case packing.Legacy && first.MediaType != types.DockerManifestSchema2:
 		return false
-	case hasZstd && packing.Compression != cache.Zstd:
+	case hasZstd && packing.Compression != cache.Zstd || packing.Lazy && !isLazy(image):
 		return false
 	}
 	return !packing.Delta || first.Config.Repo != "" // What a registry has is mounted, which beats any delta.

@@ -38,6 +38,8 @@ type Publisher struct {
 	Bases    *base.Finder
 	Dir      cachedir.Dir
 	Log      *ui.Log
+
+	LeaseTimeout time.Duration
 }
 
 // CheckPut finds out before a build whether its image could be published.

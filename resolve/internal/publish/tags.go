@@ -23,7 +23,15 @@ type tagger struct {
 }
 
 // Settle implements flow.Settler.
-func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found) error {
+func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found) (flow.Found, error) {
+	if t.Packing.Lazy {
+		var err error
+		if found, err = p.makeLazy(ctx, t, found); registry.IsDenied(err) {
+			p.Log.Debugf("%s: it is not packed for a lazy start: %v", t.ID(), err) // Most who hit may not push.
+		} else if err != nil && ctx.Err() == nil {
+			p.Log.Warnf("%s: it is not packed for a lazy start: %v", t.ID(), err)
+		}
+	}
 	g := tagger{p, t, found, sync.OnceValues(func() (*cache.Image, error) { return p.Registry.Get(ctx, t.Ref.With(found.Digest)) })}
 	switch err := g.moveLast(ctx); {
 	case err != nil && found.New && ctx.Err() == nil:
@@ -34,9 +42,9 @@ func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found
 	err := g.grantWishes(ctx)
 	if registry.IsDenied(err) && !found.New {
 		p.Log.Warnf("%s: its other tags are not set, since these credentials may not push", t.ID())
-		return nil
+		return found, nil
 	}
-	return err
+	return found, err
 }
 
 // moveLast looks at a hit too if deltas go by `last`. Where pull requests publish, the main line only ever hits.

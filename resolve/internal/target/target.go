@@ -26,6 +26,7 @@ type Target struct {
 	Depth   int // the length of the longest line of parents
 	Recipe  Recipe
 	Packing Packing
+	Run     Run
 }
 
 // Recipe is how a target is made: by Builds, or else by Script.
@@ -67,12 +68,25 @@ type Script struct {
 	Changes func(context.Context) ([]string, error)
 }
 
+// Run is how `imgkey run` starts a target's container. It is outside the key.
+type Run struct {
+	Env     []string          // NAME=VALUE, or NAME for the caller's own value
+	Volumes []string          // as docker takes them
+	Caches  map[string]string // paths in the container, by name
+	WorkDir string
+	Flags   []string
+}
+
 // Packing is the form in which a target is stored. It is outside the key.
 type Packing struct {
 	Compression cache.Compression
 	Delta       bool
+	Lazy        bool // its files can be fetched one by one
 	Legacy      bool // it gets a tag of the tree-hash step, whose readers may have any engine
 }
+
+// Recompresses reports whether compression by the builder would be wasted.
+func (p Packing) Recompresses() bool { return p.Delta || p.Lazy }
 
 // ID returns NAME or NAME:VARIANT, by which commands take the target.
 func (t Target) ID() string { return strings.TrimSuffix(t.Name+":"+t.Variant, ":") }
