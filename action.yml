@@ -59,6 +59,15 @@ inputs:
   create-repository:
     description: With true, create a missing repository on ECR.
     default: "false"
+  bake:
+    description: Bake files to take the images from, between spaces.
+    required: false
+  compose:
+    description: Compose files to take the images from, between spaces.
+    required: false
+  only-platform:
+    description: Build and publish this platform of the image alone. The last one to arrive joins them all.
+    required: false
   run:
     description: A shell script to run in the image, with the checkout at /workspace.
     required: false
@@ -126,6 +135,9 @@ runs:
         INPUT_PIN: ${{ inputs.pin }}
         INPUT_WAIT_MINUTES: ${{ inputs.wait-minutes }}
         INPUT_CREATE_REPOSITORY: ${{ inputs.create-repository }}
+        INPUT_BAKE: ${{ inputs.bake }}
+        INPUT_COMPOSE: ${{ inputs.compose }}
+        INPUT_ONLY_PLATFORM: ${{ inputs.only-platform }}
         INPUT_RUN: ${{ inputs.run }}
         INPUT_RUN_FLAGS: ${{ inputs.run-flags }}
         INPUT_LAZY: ${{ inputs.lazy }}

@@ -49,6 +49,10 @@ type Push struct {
 type Settings struct {
 	Secrets, SSH, CacheFrom, CacheTo []string
 	Network, ShmSize                 string
+	Allow, AddHost, Ulimit           []string
+	Labels                           map[string]string
+	NoCache                          bool
+	Uncached                         []string // stages that are always built again
 }
 
 // Result is where a built image is: InEngine, Pushed, or else in Image.

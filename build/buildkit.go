@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/proc"
 )
 
@@ -27,12 +27,21 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	OnThisHost bool
 	oneDaemon  bool // any other may be several behind one address
 	buildx     bool
+	// command spells a request for the program that takes it. It is nil for docker.
+	command func(*BuildKit, Request) ([]string, error)
 }
 
-// FindBuildKit asks docker which builder it would use.
+// FindBuildKit asks docker which builder it would use. With no docker it takes the daemon at BUILDKIT_HOST, or else
+// Podman, whose own builder reads the same Dockerfiles.
 func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
-	if _, err := exec.LookPath("docker"); err != nil {
-		return nil, errors.New("this Dockerfile needs BuildKit, and there is no docker command on PATH: install Docker, or pass --no-build")
+	_, noDocker := exec.LookPath("docker")
+	switch address := os.Getenv("BUILDKIT_HOST"); {
+	case noDocker != nil && address != "":
+		return findBuildctl(workDir, address)
+	case dockerapi.Command() == dockerapi.Podman:
+		return findPodman(workDir)
+	case noDocker != nil:
+		return nil, errors.New("this Dockerfile needs a builder, and there is no docker command on PATH: install Docker or Podman, set BUILDKIT_HOST, or pass --no-build")
 	}
 	described, err := exec.CommandContext(ctx, "docker", "buildx", "inspect").Output()
 	if err != nil {
@@ -79,60 +88,18 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 }
 
 func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
-	cmd := exec.CommandContext(ctx, "docker", b.arguments(r)...)
+	spell := b.command
+	if spell == nil {
+		spell = dockerCommand
+	}
+	command, err := spell(b, r)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = b.WorkDir, log, log
 	// buildx would take SOURCE_DATE_EPOCH from the environment, past the key.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=") })
 	cmd.Env = append(cmd.Env, "DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
 	return proc.Run(ctx, cmd)
-}
-
-func (b *BuildKit) arguments(r Request) []string {
-	args := []string{"build"}
-	if b.buildx {
-		args = []string{"buildx", "build"}
-	}
-	// Each value is joined to its flag, so that none can pass for a flag itself.
-	add := func(flag string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				args = append(args, "--"+flag+"="+value)
-			}
-		}
-	}
-	addAll := func(flag string, pairs map[string]string) {
-		for _, name := range slices.Sorted(maps.Keys(pairs)) {
-			add(flag, name+"="+pairs[name])
-		}
-	}
-	add("progress", "plain")
-	add("file", r.path(dockerfile))
-	add("platform", r.Platform)
-	add("target", r.Target)
-	addAll("build-arg", r.Analysis.BuilderArgs)
-	addAll("build-context", r.Contexts)
-	if r.Frontend != "" && r.Analysis.BuilderArgs["BUILDKIT_SYNTAX"] == "" {
-		add("build-arg", "BUILDKIT_SYNTAX="+r.Frontend)
-	}
-	add("secret", r.Settings.Secrets...)
-	add("ssh", r.Settings.SSH...)
-	add("network", r.Settings.Network)
-	add("shm-size", r.Settings.ShmSize)
-	add("cache-to", r.Settings.CacheTo...)
-	add("cache-from", r.Settings.CacheFrom...)
-	if r.NoCache {
-		add("no-cache", "true")
-	}
-	if r.Pull {
-		add("pull", "true")
-	}
-	if b.InEngine {
-		add("tag", r.Tag)
-	} else if r.Push != nil {
-		add("metadata-file", r.path(metadataFile))
-	}
-	if b.buildx {
-		add("output", b.output(r))
-	}
-	return append(args, r.Context)
 }

@@ -21,6 +21,7 @@ const (
 	NoteTag                    // note-ID, with the start of an image's digest: what was learnt of it after it was published
 	AttachedTag                // sha256-ID[.SUFFIX], with an image's digest: what cosign, or a client of the referrers API, says of it
 	ReadsTag                   // reads-ID, with a hash of a variant, a platform and a command: what a lazy job read
+	PartTag                    // [VARIANT-]part-ID, with a hash of a key and a platform: that platform of the key's image
 )
 
 // Tag is a tag taken apart.
@@ -33,7 +34,7 @@ type Tag struct {
 // idLength is as much of a hash as goes in a tag, and the length of git's own.
 const idLength = 40
 
-var prefixes = map[TagKind]string{KeyTag: "key-", LastTag: "last", OldTag: "old-", FilesTag: "files-", LeaseTag: "lease-", NoteTag: "note-", ReadsTag: "reads-"}
+var prefixes = map[TagKind]string{KeyTag: "key-", LastTag: "last", OldTag: "old-", FilesTag: "files-", LeaseTag: "lease-", NoteTag: "note-", ReadsTag: "reads-", PartTag: "part-"}
 
 func (t Tag) String() string {
 	if t.Kind == AttachedTag {
@@ -46,7 +47,7 @@ func (t Tag) String() string {
 }
 
 var hashedTag = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(.+?)-)??(key-|old-|files-|lease-|note-|reads-)?([0-9a-f]{40}|[0-9a-f]{64})$`)
+	return regexp.MustCompile(`^(?:(.+?)-)??(key-|old-|files-|lease-|note-|reads-|part-)?([0-9a-f]{40}|[0-9a-f]{64})$`)
 })
 
 // ParseTag recognises imgkey's forms of tag.
@@ -64,7 +65,7 @@ func ParseTag(tag string) Tag {
 		return Tag{}
 	}
 	for kind, prefix := range prefixes {
-		if prefix == parts[2] && len(parts[3]) == idLength && (kind == KeyTag || parts[1] == "") {
+		if prefix == parts[2] && len(parts[3]) == idLength && (kind == KeyTag || kind == PartTag || parts[1] == "") {
 			return Tag{kind, parts[1], parts[3]}
 		}
 	}

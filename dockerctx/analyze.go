@@ -20,6 +20,7 @@ type Options struct {
 	Platform   string // OS/ARCH or OS/ARCH/VARIANT
 	Args       map[string]string
 	Contexts   map[string]ContextKind // the named contexts
+	Unkeyed    []string               // args whose values reach the builder, and no part of the analysis
 }
 
 // ContextKind tells whether a named context brings an environment with it.
@@ -42,6 +43,7 @@ type Analysis struct {
 	Frontend     string   // the image that `# syntax` names
 	Contexts     []string // the named contexts that are read
 	Root         string   // the base or named context that the target is built on; empty for scratch
+	Unkeyed      []string // those of the options' that are used
 	Notes        []string // where the analysis had to widen, and what it cannot pin
 
 	Dockerfile  []byte            // for the builder
@@ -82,6 +84,8 @@ func Analyze(options Options) (*Analysis, error) {
 	if err != nil {
 		return nil, err
 	}
+	given := options.Args
+	options.Args = withUnknown(given, options.Unkeyed)
 	a := &analyzer{
 		Analysis: &Analysis{name: file.name, BuilderArgs: map[string]string{}}, file: file,
 		options: options, globalUses: map[string][]string{}, argValues: map[string][]string{},
@@ -111,6 +115,7 @@ func Analyze(options Options) (*Analysis, error) {
 		*list = slices.Compact(*list)
 	}
 	a.Dockerfile, a.Bundle = file.reachedText(), a.bundle(target)
+	a.revealUnkeyed(given)
 	return a.Analysis, nil
 }
 

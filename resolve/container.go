@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/resolve/internal/job"
 )
 
@@ -80,7 +81,7 @@ func (r *Resolver) LogInDocker(ctx context.Context) error {
 	if credentials == nil || err != nil {
 		return err
 	}
-	login := exec.CommandContext(ctx, "docker", "login", "--username", credentials.Username, "--password-stdin", r.project.RegistryHost())
+	login := exec.CommandContext(ctx, dockerapi.Command(), "login", "--username", credentials.Username, "--password-stdin", r.project.RegistryHost())
 	login.Stdin = strings.NewReader(credentials.Password)
 	if out, err := login.CombinedOutput(); err != nil {
 		return fmt.Errorf("docker login: %w: %s", err, out)

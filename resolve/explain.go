@@ -20,6 +20,8 @@ type Explanation struct {
 	Inputs hashing.Inputs `json:"-"`
 	// Outside lists the paths outside its folder that a build script visibly reads.
 	Outside []string `json:"outside,omitempty"`
+	// Unkeyed lists the args that reach the build and not the key.
+	Unkeyed []string `json:"unkeyed,omitempty"`
 	// Warnings says where the analysis had to widen, or lost the trail.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -33,6 +35,8 @@ func (r *Resolver) Explain(ctx context.Context, name string) (Explanation, error
 	explanation := Explanation{Result: resultOf(image, "", flow.Found{}), Inputs: image.Inputs, Warnings: image.Notes}
 	if image.Recipe.Script != nil {
 		explanation.Outside = image.Recipe.Script.Outside
+	} else {
+		explanation.Unkeyed = image.Recipe.Builds[0].Analysis.Unkeyed
 	}
 	return explanation, nil
 }

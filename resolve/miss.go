@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/artifact"
@@ -38,9 +41,9 @@ func (r *Resolver) whyMiss(ctx context.Context, t target.Target) string {
 	case last.Inputs == nil:
 		return "no earlier image of this name records its inputs"
 	case len(changes) > 0 && last.Revision != "":
-		return fmt.Sprintf("since the last image (commit %.7s):\n  %s", last.Revision, lines(changes))
+		return fmt.Sprintf("since the last image (commit %.7s):\n  %s", last.Revision, lines(changes)) + stampHint(t, changes)
 	case len(changes) > 0:
-		return "since the last image:\n  " + lines(changes)
+		return "since the last image:\n  " + lines(changes) + stampHint(t, changes)
 	case last.Key != t.Key:
 		return "its inputs differ from the last image's only in which platform or folder has them"
 	case r.project.KeyMode == GitTreeKeys:
@@ -50,6 +53,24 @@ func (r *Resolver) whyMiss(ctx context.Context, t target.Target) string {
 	default:
 		return "the last image had the same key, and is gone"
 	}
+}
+
+// stampHint has advice if all that differs is args that seem to hold a commit or a time.
+func stampHint(t target.Target, changes []string) string {
+	stamp := regexp.MustCompile(`(?i)(^|_)(commit|sha|revision|vcs|date|time|timestamp|epoch|created|build_(id|number|url))($|_)|==([0-9a-f]{40}|\d{4}-\d\d-\d\dT.*)$`)
+	var names []string
+	for _, change := range changes {
+		words := strings.Fields(change)
+		if len(words) < 2 || words[0] != string(hashing.Arg) || t.Recipe.Builds == nil {
+			return ""
+		}
+		name := words[1]
+		if !stamp.MatchString(name) && !stamp.MatchString("=="+t.Recipe.Builds[0].Options.Args[name]) {
+			return ""
+		}
+		names = append(names, name)
+	}
+	return fmt.Sprintf("\nif that only stamps the image, keep it out of the key with `unkeyed-args: [%s]` in imgkey.yaml", strings.Join(names, ", "))
 }
 
 func lines(changes []string) string {

@@ -21,19 +21,33 @@ type Values = config.Cell
 // Planned is an image that has been looked up and not built.
 type Planned struct {
 	Result
-	Depth  int    `json:"depth"` // how many parents lie below it: it can be built after all of lesser depth
-	Values Values `json:"values,omitempty"`
+	Depth   int      `json:"depth"` // how many parents lie below it: it can be built after all of lesser depth
+	Values  Values   `json:"values,omitempty"`
+	Parents []string `json:"parents,omitempty"`
+	// Platform is set by ByPlatform, on a miss.
+	Platform string `json:"platform,omitempty"`
 	// Changes is set by PlanSince, on the images that a change touches.
 	Changes []string `json:"changes,omitempty"`
 }
 
+// PlanRequest says what PlanWith looks up.
+type PlanRequest struct {
+	Images []string
+	// ByPlatform gives a miss once for each platform that is missing.
+	ByPlatform bool
+}
+
 // Plan looks up the named images, or all, at once. It adds the missing parents of those that miss.
 func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error) {
-	wave, err := r.targets(ctx, names...)
-	if err == nil {
-		err = r.checkAliases(ctx, wave)
-	}
+	return r.PlanWith(ctx, PlanRequest{Images: names})
+}
+
+// PlanWith is Plan with options. If some images are broken, it returns the others beside the error.
+func (r *Resolver) PlanWith(ctx context.Context, request PlanRequest) ([]Planned, error) {
+	wave, broken := r.targets(ctx, request.Images...)
+	err := r.checkAliases(ctx, wave)
 	var plan []Planned
+	var planned []target.Target
 	seen := map[cache.Ref]bool{}
 	for _, t := range wave {
 		seen[t.Ref] = true
@@ -44,7 +58,7 @@ func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error)
 		var parents []target.Target
 		for i, t := range wave {
 			if asked || results[i].Status == Miss {
-				plan = append(plan, Planned{Result: results[i], Depth: t.Depth, Values: r.project.Values(t)})
+				plan, planned = append(plan, r.planned(t, results[i])), append(planned, t)
 			}
 			for _, parent := range t.Parents {
 				if results[i].Status == Miss && !seen[parent.Ref] {
@@ -54,10 +68,21 @@ func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error)
 		}
 		wave = parents
 	}
+	if err == nil && request.ByPlatform {
+		plan, err = r.splitByPlatform(ctx, plan, planned)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return plan, nil
+	return plan, broken
+}
+
+func (r *Resolver) planned(t target.Target, result Result) Planned {
+	planned := Planned{Result: result, Depth: t.Depth, Values: r.project.Values(t)}
+	for _, parent := range t.Parents {
+		planned.Parents = append(planned.Parents, parent.ID())
+	}
+	return planned
 }
 
 func (r *Resolver) statuses(ctx context.Context, targets []target.Target) ([]Result, error) {
@@ -94,7 +119,8 @@ func (r *Resolver) PlanSince(ctx context.Context, rev string, names ...string) (
 	defer closeIt()
 	plan := make([]Planned, len(images))
 	for i, image := range images {
-		plan[i] = Planned{Result: resultOf(image, Miss, flow.Found{}), Depth: image.Depth, Values: r.project.Values(image), Changes: []string{"new"}}
+		plan[i] = r.planned(image, resultOf(image, Miss, flow.Found{}))
+		plan[i].Changes = []string{"new"}
 		if !then.Exists() {
 			continue
 		}

@@ -16,15 +16,15 @@ import (
 // Pull brings the named images, or all, into the engine, under their references and as NAME or NAME:VARIANT.
 // It builds nothing. The results are those of the images that are there now.
 func (r *Resolver) Pull(ctx context.Context, names ...string) ([]Result, error) {
-	targets, err := r.targets(ctx, names...)
-	if err != nil {
-		return nil, err
+	targets, broken := r.targets(ctx, names...)
+	if targets == nil {
+		return nil, broken
 	}
 	if _, err := r.machine.Connect(ctx); err != nil {
 		return nil, fmt.Errorf("%w\nstart Docker, or take the image's files with `imgkey export`", err)
 	}
 	var results []Result
-	var errs []error
+	errs := []error{broken}
 	for _, t := range targets {
 		if result, err := r.pull(ctx, t); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", t.ID(), err))
@@ -51,7 +51,7 @@ func (r *Resolver) pull(ctx context.Context, t target.Target) (Result, error) {
 	}
 	// Another commit's image keeps its own name, so that NAME stays this checkout's.
 	if pulled.Key == t.Key || cache.ParseTag(t.Ref.Tag).Kind == cache.TreeTag && r.project.KeyMode == GitTreeKeys {
-		err = docker.Nickname(ctx, pulled, r.project.Nickname())
+		err = errors.Join(docker.Nickname(ctx, pulled, r.project.Nickname()), docker.NameForOthers(ctx, pulled))
 	}
 	pulled.Key = cmp.Or(pulled.Key, t.Key)
 	return resultOf(pulled, Hit, found), err

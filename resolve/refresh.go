@@ -17,9 +17,12 @@ func (r *Resolver) planRefresh(ctx context.Context, request Request, asked []tar
 	var children []target.Target
 	if len(request.Images) > 0 && r.project.Configured() {
 		var err error
-		if children, err = r.project.Children(ctx); err != nil {
+		if children, err = r.project.Children(ctx); err != nil && children == nil {
 			return nil, flow.Refresh{}, err
+		} else if err != nil {
+			r.log.Warnf("some images cannot be told to be children or not, and stay as they are: %v", err)
 		}
+		children, _ = r.onlyPlatform(request.OnlyPlatform, children) // There may be none of that platform.
 	}
 	targets, outdated := flow.Force(asked, children)
 	refresh := flow.Refresh{Outdated: outdated, Since: time.Now(), Mode: flow.Replace}

@@ -30,6 +30,8 @@ type Request struct {
 	// Pin gives references of the form REF@DIGEST, once the image's recorded key is checked.
 	Pin  bool
 	Jobs int // builds at once
+	// OnlyPlatform builds and publishes that part of each image, and joins the parts once all are there.
+	OnlyPlatform string
 
 	Wait         time.Duration // for a builder that has not begun, when this one may not push
 	LeaseTimeout time.Duration
@@ -55,7 +57,11 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, erro
 	if request.TreeTag != r.project.TreeTags {
 		r.project = r.project.With(func(p *project.Project) { p.TreeTags = request.TreeTag })
 	}
-	asked, err := r.targets(ctx, request.Images...)
+	asked, broken := r.targets(ctx, request.Images...)
+	if asked == nil {
+		return nil, broken
+	}
+	asked, err := r.onlyPlatform(request.OnlyPlatform, asked)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +75,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, erro
 	f := r.newFlow(ctx, request, targets)
 	f.Refresh = refresh
 	outcomes, errs := f.Resolve(ctx, targets)
+	errs = append(errs, broken, r.joinParts(ctx, request, f, targets, outcomes))
 
 	var results []Result
 	for i, t := range targets {
@@ -96,6 +103,8 @@ func (r *Resolver) checkRequest(request Request) error {
 	switch {
 	case request.Force && request.NoBuild:
 		return fault.Invalid("--force builds and --no-build does not: pass one of them")
+	case request.OnlyPlatform != "":
+		return r.needRegistry("--only-platform")
 	case request.Pin:
 		return r.needRegistry("--pin")
 	}

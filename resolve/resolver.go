@@ -166,6 +166,10 @@ func (r *Resolver) Keys(ctx context.Context, names ...string) ([]Result, error) 
 
 // targets returns as soon as the context ends, even from a walk or a read that would go on.
 func (r *Resolver) targets(ctx context.Context, names ...string) ([]target.Target, error) {
+	if found := strings.Join(r.project.Found(), " and "); found != "" && !r.warned[found] {
+		r.warned[found] = true
+		r.log.Infof("taking the images from %s", found)
+	}
 	var targets []target.Target
 	done := make(chan error, 1)
 	go func() {

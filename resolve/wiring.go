@@ -84,7 +84,7 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 	if publishes {
 		publisher := publish.Publisher{Registry: r.registry, Checkout: r.project, Bases: bases, Dir: r.machine.Dir, Log: r.log, LeaseTimeout: request.LeaseTimeout}
 		f.Home = place.Publishing{Registry: place.Registry{Client: r.registry}, Publisher: publisher, Machine: *r.machine}
-		f.Lookups[0], f.Copies = f.Home, []flow.Source{r.twins(targets)}
+		f.Lookups[0], f.Copies = f.Home, []flow.Source{r.twins(targets), r.parts()}
 		if !request.NoBuild { // What only this machine has may be any age, so it takes the same leave as a build.
 			f.Copies = append(f.Copies, r.machine)
 		}
@@ -92,7 +92,12 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 	if f.Gate = g; !request.NoBuild {
 		m := r.newMaker(ctx, request, bases)
 		m.BuilderPush = publishes && !request.NoBuilderPush
-		f.Maker = m
+		if f.Maker = m; r.online() {
+			f.Maker = place.Completing{Maker: m, Parts: r.parts(), Dir: r.machine.Dir}
+		}
+	}
+	if request.OnlyPlatform != "" {
+		f.Lookups = append([]flow.Place{place.Wholes{Place: place.Registry{Client: r.registry}}}, f.Lookups...)
 	}
 	return f
 }

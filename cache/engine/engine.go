@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -28,8 +30,9 @@ var ErrAbsent = errors.New("no Docker engine answers")
 
 // Engine is a reachable Docker engine. It is safe for concurrent use.
 type Engine struct {
-	api  *client.Client
-	zstd bool
+	api    *client.Client
+	zstd   bool
+	podman bool
 }
 
 // Connect finds the engine that the docker command would use.
@@ -41,12 +44,15 @@ func Connect(ctx context.Context) (*Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, pingLimit)
 	defer cancel()
 	pong, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
-	if cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) {
+	if errors.Is(err, dockerapi.ErrNoPodman) {
+		return nil, dockerapi.ErrNoPodman
+	} else if cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) {
 		return nil, fmt.Errorf("the Docker engine is failing: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
-	return &Engine{api: api, zstd: versions.GreaterThanOrEqualTo(pong.APIVersion, zstdSince)}, nil
+	podman := dockerapi.Command() == dockerapi.Podman
+	return &Engine{api: api, podman: podman, zstd: podman || versions.GreaterThanOrEqualTo(pong.APIVersion, zstdSince)}, nil
 }
 
 // Modern reports whether it is Docker 23 or later, which unpacks zstd and builds with named contexts.
@@ -70,7 +76,7 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 		return Details{}, fmt.Errorf("asking the Docker engine for %s: %w", image, err)
 	}
 	details := Details{
-		ID: found.ID, Pulled: len(found.RepoDigests) > 0,
+		ID: found.ID, Pulled: slices.ContainsFunc(found.RepoDigests, func(ref string) bool { return !e.digestsAll(found.Descriptor != nil) || hasHost(ref) }),
 		Platform: v1.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant},
 	}
 	for _, layer := range found.RootFS.Layers {
@@ -81,6 +87,15 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 		details.OnBuild = found.Config.OnBuild
 	}
 	return details, err
+}
+
+// digestsAll reports whether the engine gives a digest to what it builds too, as Podman and containerd's store do.
+func (e *Engine) digestsAll(containerd bool) bool { return e.podman || containerd }
+
+// hasHost is the only sign left there that an image may be a registry's. A short name counts as this machine's own.
+func hasHost(ref string) bool {
+	host, _, nested := strings.Cut(strings.TrimPrefix(ref, "docker.io/"), "/")
+	return nested && strings.ContainsAny(host, ".:")
 }
 
 // ID returns the ID of an image, or nothing if the engine lacks it or fails. Inspect tells the two apart.

@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os/exec"
 	"path"
 	"strconv"
 	"strings"
@@ -16,6 +19,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/dockerapi"
 )
 
 // relayPrefix starts the repository of an image on its way through a relay.
@@ -43,11 +47,7 @@ func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image,
 
 	temporary := listener.Addr().String() + "/" + r.repo + ":latest"
 	defer e.Remove(ctx, temporary) //nolint:errcheck // What stays is a leaving for prune.
-	reply, err := e.api.ImagePull(pulling, temporary, client.ImagePullOptions{})
-	if err == nil {
-		err = readReply(reply)
-	}
-	switch {
+	switch err := e.pull(pulling, temporary); {
 	case pulling.Err() != nil:
 		return context.Cause(pulling)
 	case err != nil && !r.reached.Load():
@@ -56,6 +56,20 @@ func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image,
 		return err
 	}
 	return e.Tag(ctx, temporary, ref.String())
+}
+
+func (e *Engine) pull(ctx context.Context, ref string) error {
+	if e.podman { // Its API has no way to allow plain HTTP.
+		if out, err := exec.CommandContext(ctx, dockerapi.Podman, "pull", "--quiet", "--tls-verify=false", ref).CombinedOutput(); err != nil {
+			return fmt.Errorf("podman says: %s", bytes.TrimSpace(out))
+		}
+		return nil
+	}
+	reply, err := e.api.ImagePull(ctx, ref, client.ImagePullOptions{})
+	if err != nil {
+		return err
+	}
+	return readReply(reply)
 }
 
 // relay serves one image by the read side of the distribution API.

@@ -77,12 +77,18 @@ func (e *Engine) parts(ctx context.Context, id string, size int64) (map[string]i
 
 // BuildCacheSize returns the bytes in the cache of the engine's own BuildKit.
 func (e *Engine) BuildCacheSize(ctx context.Context) (int64, error) {
+	if e.podman {
+		return 0, nil // Its cache is images with no tag.
+	}
 	usage, err := e.api.DiskUsage(ctx, client.DiskUsageOptions{BuildCache: true})
 	return usage.BuildCache.TotalSize, err
 }
 
 // TrimBuildCache drops the least recently used of that cache until keep bytes are left.
 func (e *Engine) TrimBuildCache(ctx context.Context, keep int64) error {
+	if e.podman {
+		return nil
+	}
 	_, err := e.api.BuildCachePrune(ctx, client.BuildCachePruneOptions{All: true, ReservedSpace: keep})
 	return err
 }

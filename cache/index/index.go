@@ -28,13 +28,14 @@ const (
 
 // Entry says that a place had the image of a key.
 type Entry struct {
-	Place   Place      `json:"place"`
-	Ref     string     `json:"ref"`
-	Digest  string     `json:"digest,omitempty"`  // of the manifest, once it has one
-	ImageID string     `json:"imageID,omitempty"` // in the engine
-	Short   string     `json:"short,omitempty"`   // another reference that imgkey gave it there
-	Used    time.Time  `json:"used"`
-	Meta    cache.Meta `json:"meta"`
+	Place     Place      `json:"place"`
+	Ref       string     `json:"ref"`
+	Digest    string     `json:"digest,omitempty"`    // of the manifest, once it has one
+	ImageID   string     `json:"imageID,omitempty"`   // in the engine
+	Short     string     `json:"short,omitempty"`     // another reference that imgkey gave it there
+	LocalTags []string   `json:"localTags,omitempty"` // what other tools call it
+	Used      time.Time  `json:"used"`
+	Meta      cache.Meta `json:"meta"`
 	// Owner is the project that put it there, whichever project built it.
 	Owner string `json:"owner,omitempty"`
 	// Preferred marks a forced build that was not published, which the registry's older image must not displace.

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/imgkey/imgkey/internal/actions"
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
 	"github.com/imgkey/imgkey/resolve"
@@ -68,6 +69,7 @@ func runAction(c *cli.Context) error {
 		NoPush: !in.yes("push"), Force: in.on("always-rebuild"), KeepPublished: !in.yes("force-push"), TreeTag: in.yes("tree-tag"), Pin: in.yes("pin"),
 		BuildTimeout: in.minutes("docker-build-timeout-minutes"), Wait: in.minutes("wait-minutes"),
 		LeaseTimeout: c.Duration("lease-timeout"), RetryDelay: max(1, c.Duration("retry-delay")), NoBuilderPush: c.Bool("no-builder-push"),
+		OnlyPlatform: in.text("only-platform"),
 	}
 	custom, pull := in.text("use-custom-docker-registry") == "" || in.yes("use-custom-docker-registry"), in.yes("pull")
 	if name == "" {
@@ -78,7 +80,8 @@ func runAction(c *cli.Context) error {
 	}
 
 	script := filepath.Join(folder, cmp.Or(in.text("docker-build-script"), "build.sh"))
-	configured := isFile(filepath.Join(options.Dir, "imgkey.yaml"))
+	options.Flags.Bake, options.Flags.Compose = strings.Fields(in.text("bake")), strings.Fields(in.text("compose"))
+	configured := isFile(filepath.Join(options.Dir, "imgkey.yaml")) || len(options.Flags.Bake)+len(options.Flags.Compose) > 0
 	if !custom || !configured && !isFile(filepath.Join(options.Dir, script)) {
 		if in.text("run") != "" {
 			return fault.Invalid("the input run needs an image of this repository, and there is no imgkey.yaml or build script")
@@ -160,7 +163,7 @@ func passThrough(c *cli.Context, name string, pull bool) error {
 }
 
 func dockerPull(c *cli.Context, ref string) error {
-	pull := exec.CommandContext(c.Context, "docker", "pull", "--", ref)
+	pull := exec.CommandContext(c.Context, dockerapi.Command(), "pull", "--", ref)
 	log := logOf(c).Build("docker pull", false)
 	pull.Stdout, pull.Stderr = log, log
 	err := pull.Run()

@@ -76,6 +76,9 @@ func (e explained) rows() [][]string {
 	for _, path := range e.Outside {
 		rows = append(rows, []string{"reads", path})
 	}
+	for _, name := range e.Unkeyed {
+		rows = append(rows, []string{"unkeyed", name})
+	}
 	isFile := func(name string) bool {
 		return strings.HasPrefix(name, string(hashing.File)+" ") || strings.HasPrefix(name, string(hashing.Input)+" ")
 	}

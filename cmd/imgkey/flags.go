@@ -62,11 +62,15 @@ func withProject(own ...cli.Flag) []cli.Flag {
 			Category: registryGroup, Name: "timeout", Usage: "give up on a request that makes no progress for `DURATION`",
 			Value: registry.DefaultTimeout, EnvVars: []string{"IMGKEY_TIMEOUT"},
 		},
+		list(imageGroup, "bake", "take the images from the bake file `FILE`"),
+		list(imageGroup, "compose", "take the images from the compose file `FILE`"),
+		list(imageGroup, "devcontainer", "take the image from the dev container's `FILE`"),
 		text(imageGroup, "context", "build the folder `DIR` (default: .ci/docker)"),
 		aliased(text(imageGroup, "file", "build the Dockerfile at `PATH`"), "f"),
 		text(imageGroup, "script", "build by running `PATH` NAME -t REF"),
 		list(imageGroup, "input", "put `PATH`, which the script reads, in the key"),
 		list(imageGroup, "build-arg", "set `NAME=VALUE`; NAME alone takes the environment's"),
+		list(imageGroup, "unkeyed-arg", "keep the value of the build arg `NAME` out of the key"),
 		list(imageGroup, "build-context", "add the named context `NAME=DIR`"),
 		text(imageGroup, "target", "build the stage `NAME`"),
 		list(imageGroup, "platform", "build for `OS/ARCH` (default: linux/amd64), or choose among the image's platforms"),
@@ -82,6 +86,11 @@ func builderFlags() []cli.Flag {
 		list(imageGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
 		text(imageGroup, "network", "run the build's steps on the network `MODE`"),
 		text(imageGroup, "shm-size", "give the build's steps a /dev/shm of `SIZE`"),
+		list(imageGroup, "label", "give the image the label `NAME=VALUE`"),
+		list(imageGroup, "annotation", "give its manifest the annotation `NAME=VALUE`"),
+		list(imageGroup, "allow", "grant the build the entitlement `NAME`"),
+		list(imageGroup, "add-host", "let the build's steps find `HOST:IP`"),
+		list(imageGroup, "ulimit", "give the build's steps the limit `NAME=SOFT:HARD`"),
 		list(imageGroup, "cache-from", "let BuildKit read its cache from `SOURCE`"),
 		list(imageGroup, "cache-to", "let BuildKit write its cache to `DEST`"),
 	}
@@ -98,6 +107,9 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 			Platforms: c.StringSlice("platform"), Inputs: c.StringSlice("input"), Args: map[string]string{}, Contexts: map[string]string{},
 			Secrets: c.StringSlice("secret"), SSH: c.StringSlice("ssh"), Network: c.String("network"), ShmSize: c.String("shm-size"),
 			CacheFrom: c.StringSlice("cache-from"), CacheTo: c.StringSlice("cache-to"),
+			Bake: c.StringSlice("bake"), Compose: c.StringSlice("compose"), DevContainer: c.StringSlice("devcontainer"),
+			UnkeyedArgs: c.StringSlice("unkeyed-arg"), Allow: c.StringSlice("allow"), AddHost: c.StringSlice("add-host"), Ulimit: c.StringSlice("ulimit"),
+			Labels: pairs(c.StringSlice("label")), Annotations: pairs(c.StringSlice("annotation")),
 		},
 	}
 	for _, arg := range c.StringSlice("build-arg") {
@@ -122,6 +134,15 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 		}
 	}
 	return options, nil
+}
+
+func pairs(words []string) map[string]string {
+	all := map[string]string{}
+	for _, word := range words {
+		name, value, _ := strings.Cut(word, "=")
+		all[name] = value
+	}
+	return all
 }
 
 // invocation is one run of a command.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/urfave/cli/v2"
 )
@@ -15,17 +16,17 @@ func keyCommand() *cli.Command {
 		Flags:       withBuilder(),
 		Action: opened(func(ctx context.Context, in invocation) error {
 			results, err := in.resolver.Keys(ctx, in.Args().Slice()...)
-			if err != nil {
+			if len(results) == 0 {
 				return err
 			}
 			if in.Bool("json") {
-				return printJSON(in.App.Writer, results)
+				return errors.Join(err, printJSON(in.App.Writer, results))
 			}
 			var lines []string
 			for _, result := range results {
 				lines = append(lines, string(result.Key)+"  "+result.Name)
 			}
-			return printLines(in.App.Writer, lines)
+			return errors.Join(err, printLines(in.App.Writer, lines))
 		}),
 	}
 }

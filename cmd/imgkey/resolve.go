@@ -24,6 +24,7 @@ func resolveCommand() *cli.Command {
 			toggle("", "no-push", "keep what is built on this machine"),
 			noBuilderPushFlag(),
 			toggle("", "force", "build again with no layer cache and fresh bases, the children too, and replace what is published"),
+			text("", "only-platform", "build and publish only the part for `OS/ARCH`; the last part joins them all"),
 			toggle("", "pin", "print REF@DIGEST, once the image's recorded key is checked"),
 			toggle("", "tree-tag", "also set the tag of the tree-hash step, for jobs that still look for it"),
 			toggle(registryGroup, "create-repository", "create a missing repository on ECR", "IMGKEY_CREATE_REPOSITORY"),
@@ -38,7 +39,7 @@ func resolveCommand() *cli.Command {
 			results, err := in.resolver.Resolve(ctx, resolve.Request{
 				Images: in.Args().Slice(), NoBuild: in.Bool("no-build"), NoPush: in.Bool("no-push"), Force: in.Bool("force"),
 				NoBuilderPush: in.Bool("no-builder-push"), Pin: in.Bool("pin"), TreeTag: in.Bool("tree-tag"), Jobs: in.Int("jobs"),
-				Wait: in.Duration("wait"), LeaseTimeout: in.Duration("lease-timeout"),
+				OnlyPlatform: in.String("only-platform"), Wait: in.Duration("wait"), LeaseTimeout: in.Duration("lease-timeout"),
 				BuildTimeout: in.Duration("build-timeout"), BuildAttempts: in.Int("build-attempts"), RetryDelay: max(1, in.Duration("retry-delay")),
 			})
 			if len(results) == 0 {

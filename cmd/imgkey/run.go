@@ -3,7 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve"
 )
@@ -66,9 +67,9 @@ type jobExit int
 func (e jobExit) Error() string { return "the job ended with " + strconv.Itoa(int(e)) }
 
 func runJob(ctx context.Context, resolver *resolve.Resolver, request resolve.JobRequest) error {
-	docker, err := exec.LookPath("docker")
+	docker, err := exec.LookPath(dockerapi.Command())
 	if err != nil {
-		return errors.New("there is no docker command on PATH to run the image with: install Docker")
+		return fmt.Errorf("there is no %s command on PATH to run the image with: install Docker or Podman", dockerapi.Command())
 	}
 	job, err := resolver.PrepareJob(ctx, request)
 	if err != nil {
@@ -77,7 +78,7 @@ func runJob(ctx context.Context, resolver *resolve.Resolver, request resolve.Job
 	if !job.Lazy {
 		// Becoming docker leaves the terminal, the signals and the exit code to it.
 		resolver.Close()
-		return syscall.Exec(docker, append([]string{"docker"}, job.Args...), os.Environ())
+		return syscall.Exec(docker, append([]string{dockerapi.Command()}, job.Args...), os.Environ())
 	}
 	code, err := attend(exec.CommandContext(context.WithoutCancel(ctx), docker, job.Args...))
 	return cmp.Or[error](job.Close(), err, jobExit(code))

@@ -16,6 +16,9 @@ import (
 // New returns a client, and makes no request. It leaves contexts and SSH to the docker command, which alone knows all
 // their settings.
 func New() (*client.Client, error) {
+	if Command() == Podman {
+		return client.New(client.WithHost("http://podman.invalid"), client.WithDialContext(dialPodman))
+	}
 	host := os.Getenv("DOCKER_HOST")
 	direct := host != "" && !strings.HasPrefix(host, "ssh://")
 	if host == "" && os.Getenv("DOCKER_CONTEXT") == "" {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/containerd/platforms"
+
 	"github.com/imgkey/imgkey/cache"
 )
 
@@ -78,6 +80,18 @@ func PartsOf(ctx context.Context, a Artifact) (parts []Part, err error) {
 func Covers(ctx context.Context, a Artifact, platforms int) bool {
 	parts, err := PartsOf(ctx, a)
 	return err == nil && len(parts) >= platforms
+}
+
+// IsFor reports whether an artifact is for that platform alone.
+func IsFor(ctx context.Context, a Artifact, platform string) bool {
+	parts, err := PartsOf(ctx, a)
+	if err != nil || len(parts) != 1 {
+		return false
+	}
+	outline, err := parts[0].Outline(ctx)
+	return err == nil && platforms.Format(platforms.Normalize(platforms.Platform{
+		OS: outline.Platform.OS, Architecture: outline.Platform.Architecture, Variant: outline.Platform.Variant,
+	})) == platform
 }
 
 // EngineImage returns the reference or ID of an artifact that is one image in the engine.

@@ -4,6 +4,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -25,6 +26,9 @@ type Text struct {
 	Line  int
 }
 
+// Literal returns a text that renders as the value, whatever is in it.
+func Literal(value string) Text { return Text{Value: strings.ReplaceAll(value, "{{", `{{"{{"}}`)} }
+
 // Errorf returns an error that points at the text's line.
 func (t Text) Errorf(format string, args ...any) error {
 	if t.Line == 0 {
@@ -41,11 +45,16 @@ type Named[T any] struct {
 
 // Config is all of imgkey.yaml.
 type Config struct {
-	Registry Text              `yaml:"registry"`
-	Sources  map[string]Source `yaml:"sources"`
-	Matrices map[string]Matrix `yaml:"matrices"`
-	Images   Images            `yaml:"images"`
-	Prune    Prune             `yaml:"prune"`
+	Registry     Text              `yaml:"registry"`
+	Sources      map[string]Source `yaml:"sources"`
+	Matrices     map[string]Matrix `yaml:"matrices"`
+	Bake         []Text            `yaml:"bake"`
+	Compose      []Text            `yaml:"compose"`
+	DevContainer []Text            `yaml:"devcontainer"`
+	UnkeyedArgs  []Text            `yaml:"unkeyed-args"`
+	Defaults     Image             `yaml:"defaults"`
+	Images       Images            `yaml:"images"`
+	Prune        Prune             `yaml:"prune"`
 }
 
 // Images are in the order of the file.
@@ -67,30 +76,64 @@ type RefFrom struct {
 
 // Image is one image, or with a matrix one for each cell.
 type Image struct {
-	Context     Text            `yaml:"context"`
-	Dockerfile  Text            `yaml:"dockerfile"`
-	Target      Text            `yaml:"target"`
-	Args        map[string]Text `yaml:"args"`
-	Include     []Include       `yaml:"include"`
-	Exclude     []Text          `yaml:"exclude"`
-	Contexts    map[string]Text `yaml:"contexts"`
-	Platforms   []Text          `yaml:"platforms"`
-	Script      Text            `yaml:"script"`
-	Inputs      []Text          `yaml:"inputs"`
-	Env         []Text          `yaml:"env"`
-	Matrix      []Matrix        `yaml:"matrix"`
-	Variant     Text            `yaml:"variant"`
-	Tags        []Text          `yaml:"tags"`
-	Layers      Text            `yaml:"layers"`
-	Compression Text            `yaml:"compression"`
-	Lazy        Text            `yaml:"lazy"`
-	Run         Run             `yaml:"run"`
-	Secrets     []Text          `yaml:"secrets"`
-	SSH         []Text          `yaml:"ssh"`
-	Network     Text            `yaml:"network"`
-	ShmSize     Text            `yaml:"shm-size"`
-	CacheFrom   []Text          `yaml:"cache-from"`
-	CacheTo     []Text          `yaml:"cache-to"`
+	Context          Text            `yaml:"context"`
+	Dockerfile       Text            `yaml:"dockerfile"`
+	DockerfileInline Text            `yaml:"dockerfile-inline"`
+	Target           Text            `yaml:"target"`
+	Args             map[string]Text `yaml:"args"`
+	UnkeyedArgs      []Text          `yaml:"unkeyed-args"`
+	Include          []Include       `yaml:"include"`
+	Exclude          []Text          `yaml:"exclude"`
+	Contexts         map[string]Text `yaml:"contexts"`
+	Platforms        []Text          `yaml:"platforms"`
+	Script           Text            `yaml:"script"`
+	Inputs           []Text          `yaml:"inputs"`
+	Env              []Text          `yaml:"env"`
+	Matrix           []Matrix        `yaml:"matrix"`
+	Variant          Text            `yaml:"variant"`
+	Tags             []Text          `yaml:"tags"`
+	LocalTags        []Text          `yaml:"local-tags"`
+	Labels           map[string]Text `yaml:"labels"`
+	Annotations      map[string]Text `yaml:"annotations"`
+	Layers           Text            `yaml:"layers"`
+	Compression      Text            `yaml:"compression"`
+	Lazy             Text            `yaml:"lazy"`
+	Run              Run             `yaml:"run"`
+	Secrets          []Text          `yaml:"secrets"`
+	SSH              []Text          `yaml:"ssh"`
+	Network          Text            `yaml:"network"`
+	ShmSize          Text            `yaml:"shm-size"`
+	CacheFrom        []Text          `yaml:"cache-from"`
+	CacheTo          []Text          `yaml:"cache-to"`
+	Allow            []Text          `yaml:"allow"`
+	AddHost          []Text          `yaml:"add-host"`
+	Ulimit           []Text          `yaml:"ulimit"`
+	NoCache          []Text          `yaml:"no-cache"`
+}
+
+// AllStages stands for every stage, under no-cache.
+const AllStages = "true"
+
+// Over returns the image with what it does not set taken from another. Mappings are joined.
+func (i Image) Over(below Image) Image {
+	layOver(reflect.ValueOf(&i).Elem(), reflect.ValueOf(below))
+	return i
+}
+
+func layOver(above, below reflect.Value) {
+	switch {
+	case above.IsZero():
+		above.Set(below)
+	case above.Type() == reflect.TypeFor[map[string]Text]():
+		joined := map[string]Text{}
+		maps.Copy(joined, below.Interface().(map[string]Text))
+		maps.Copy(joined, above.Interface().(map[string]Text))
+		above.Set(reflect.ValueOf(joined))
+	case above.Kind() == reflect.Struct && above.Type() != reflect.TypeFor[Text]():
+		for n := range above.NumField() {
+			layOver(above.Field(n), below.Field(n))
+		}
+	}
 }
 
 // Run is how `imgkey run` starts an image.

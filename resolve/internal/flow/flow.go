@@ -150,7 +150,7 @@ func (r *run) findCopy(ctx context.Context, t target.Target) (artifact.Artifact,
 		case errors.Is(err, cache.ErrNotFound):
 		case err != nil:
 			return nil, err
-		case image.Meta().Key == t.Key && !image.Meta().BuildTime().Before(oldest) && artifact.Covers(ctx, image, len(t.Recipe.Builds)):
+		case image.Meta().Key == t.Key && !image.Meta().BuildTime().Before(oldest) && isAllOf(ctx, image, t):
 			r.Log.Infof("%s: taking a copy that was built %s ago", t.ID(), ui.Age(image.Meta().BuildTime()))
 			return image, nil
 		default:
@@ -158,6 +158,14 @@ func (r *run) findCopy(ctx context.Context, t target.Target) (artifact.Artifact,
 		}
 	}
 	return nil, nil
+}
+
+// isAllOf reports whether an image of a target's key has the target's platforms.
+func isAllOf(ctx context.Context, image artifact.Artifact, t target.Target) bool {
+	if t.Part != "" {
+		return artifact.IsFor(ctx, image, t.Part)
+	}
+	return artifact.Covers(ctx, image, len(t.Recipe.Builds))
 }
 
 func (r *run) make(ctx context.Context, t target.Target, slot *ticket) (artifact.Artifact, error) {

@@ -30,7 +30,7 @@ type Gate struct {
 func (g Gate) Enter(ctx context.Context, t target.Target, turn flow.Turn) (leave func(), err error) {
 	shared := g.Registry != nil && !turn.Alone && !turn.Copies
 	takes := shared && g.Publishes && turn.Builds
-	held := lease.New(lease.Options{Registry: g.Registry, Repo: t.Ref.Repo, Key: t.Key, Log: g.Log, Timeout: cmp.Or(g.Timeout, lease.DefaultTimeout)})
+	held := lease.New(lease.Options{Registry: g.Registry, Repo: t.Ref.Repo, Key: t.Work(), Log: g.Log, Timeout: cmp.Or(g.Timeout, lease.DefaultTimeout)})
 	await := func() (bool, error) {
 		return held.Await(ctx, lease.Turn{Take: takes, Patience: time.Until(g.Patience), Published: turn.Done, Waiting: turn.Waiting})
 	}

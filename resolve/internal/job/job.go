@@ -3,12 +3,15 @@ package job
 
 import (
 	"context"
+	"os"
+	"os/exec"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/target"
 )
@@ -47,8 +50,7 @@ func (j Job) Arguments(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// --init passes signals on to a command that, as process 1, would ignore them.
-	args := slices.Concat([]string{"run", "--rm", "--init", "--interactive", "--workdir", workDir}, bind(root, Workspace), forGit, forUser)
+	args := slices.Concat([]string{"run", "--rm"}, initFlag(), []string{"--interactive", "--workdir", workDir}, bind(root, Workspace), forGit, forUser)
 	for _, pair := range j.Settings.Env {
 		args = append(args, "--env="+pair)
 	}
@@ -60,6 +62,15 @@ func (j Job) Arguments(ctx context.Context) ([]string, error) {
 		command = shell
 	}
 	return slices.Concat(args, j.Settings.Flags, j.Flags, []string{j.Image}, command), nil
+}
+
+// initFlag passes signals on to a command that, as process 1, would ignore them. Podman needs a helper for that.
+func initFlag() []string {
+	_, noHelper := os.Stat("/usr/libexec/podman/catatonit")
+	if _, notOnPath := exec.LookPath("catatonit"); dockerapi.Command() == dockerapi.Podman && noHelper != nil && notOnPath != nil {
+		return nil
+	}
+	return []string{"--init"}
 }
 
 func mount(kind, source, target string, options ...string) []string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/proc"
 	"github.com/imgkey/imgkey/resolve/internal/artifact"
@@ -55,7 +56,7 @@ func (j *job) pullAgain(ctx context.Context, ref, platform string) {
 	if j.Bases.Registry == nil || strings.Contains(ref, "@") || j.Bases.IsLocal(ctx, ref) {
 		return
 	}
-	pull := exec.CommandContext(ctx, "docker", "pull", "--quiet", "--platform="+platform, "--", ref)
+	pull := exec.CommandContext(ctx, dockerapi.Command(), "pull", "--quiet", "--platform="+platform, "--", ref)
 	pull.Stdout, pull.Stderr = j.log, j.log
 	if err := proc.Run(ctx, pull); err != nil && ctx.Err() == nil {
 		j.Log.Warnf("%s: the base %s cannot be pulled again, so the build may use an old copy", j.ID(), ref)

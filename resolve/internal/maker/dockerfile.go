@@ -20,7 +20,10 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 		if lost := lostInStaging(b, request.Dir); len(lost) > 0 && i == 0 {
 			j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
 		}
-		result, err := build.Assembler{}.Build(ctx, request)
+		result, err := build.Result{}, build.ErrNotABundle
+		if len(request.Settings.Labels) == 0 {
+			result, err = build.Assembler{}.Build(ctx, request)
+		}
 		if errors.Is(err, build.ErrNotABundle) {
 			result, err = j.runBuildKit(ctx, b, request)
 		}
@@ -42,7 +45,10 @@ func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) 
 		return request, err
 	}
 	request.Platform, request.Target, request.Analysis, request.Policy = b.Options.Platform, b.Options.Target, b.Analysis, b.Policy
-	request.Settings, request.NoCache = j.Recipe.Settings, j.Fresh
+	if request.Settings, err = j.Recipe.Settings(ctx); err != nil {
+		return request, err
+	}
+	request.NoCache = j.Fresh || request.Settings.NoCache
 	if !j.Packing.Recompresses() {
 		request.Compression = string(j.Packing.Compression)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"time"
 
@@ -102,7 +103,7 @@ func (e Engine) Put(ctx context.Context, t target.Target, a artifact.Artifact, m
 	if err != nil {
 		return flow.Found{}, err
 	}
-	entry := index.Entry{Place: index.Engine, Ref: t.Ref.String(), Short: had.Short, Used: time.Now(), Meta: a.Meta(), Preferred: mode == flow.Replace}
+	entry := index.Entry{Place: index.Engine, Ref: t.Ref.String(), Short: had.Short, LocalTags: had.LocalTags, Used: time.Now(), Meta: a.Meta(), Preferred: mode == flow.Replace}
 	if entry.Digest, err = e.bring(ctx, docker, t, a, had); err != nil {
 		return flow.Found{}, err
 	}
@@ -178,6 +179,26 @@ func Choose(image *cache.Image, platform string) (*cache.Image, error) {
 		return own, nil
 	}
 	return image.Manifests()[0], nil
+}
+
+// NameForOthers gives an image that is in the engine its target's local tags.
+func (e Engine) NameForOthers(ctx context.Context, t target.Target) error {
+	if t.LocalTags == nil {
+		return nil
+	}
+	entry, err := e.current(ctx, t)
+	if err != nil {
+		return err
+	}
+	docker, _ := e.Machine.Connect(ctx) // It has just answered.
+	for _, tag := range t.LocalTags {
+		if err := docker.Tag(ctx, entry.Ref, tag); err != nil {
+			return fmt.Errorf("tagging it %s: %w", tag, err)
+		}
+	}
+	entry.LocalTags = t.LocalTags
+	e.Machine.Index.Record(entry)
+	return nil
 }
 
 // Nickname gives an image that is in the engine a short name too. If another project's image has that, it takes

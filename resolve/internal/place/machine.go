@@ -3,6 +3,7 @@ package place
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/imgkey/imgkey/cache"
@@ -76,7 +77,10 @@ func (m Machine) Put(ctx context.Context, t target.Target, a artifact.Artifact, 
 
 // entries returns what the index has of a key in one place, the latest build first.
 func (m Machine) entries(place index.Place, t target.Target) []index.Entry {
-	entries := slices.DeleteFunc(m.Index.Find(t.Key), func(entry index.Entry) bool { return entry.Place != place || misfiled(entry, t) })
+	entries := slices.DeleteFunc(m.Index.Find(t.Key), func(entry index.Entry) bool {
+		otherName := path.Base(cache.ParseRef(entry.Ref).Repo) != path.Base(t.Ref.Repo)
+		return entry.Place != place || misfiled(entry, t) || t.Labelled && otherName
+	})
 	slices.SortStableFunc(entries, func(a, b index.Entry) int { return b.Meta.BuildTime().Compare(a.Meta.BuildTime()) })
 	return entries
 }

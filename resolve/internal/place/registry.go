@@ -120,7 +120,7 @@ func (w Twins) Get(ctx context.Context, t target.Target) (newest artifact.Artifa
 		}
 	}
 	for _, ref := range refs {
-		if ref == t.Ref || !strings.HasPrefix(ref.Repo, w.Registry+"/") {
+		if ref == t.Ref || t.Labelled && ref.Repo != t.Ref.Repo || !strings.HasPrefix(ref.Repo, w.Registry+"/") {
 			continue
 		}
 		image, err := w.Client.Get(ctx, ref) // A twin that cannot be read is no copy.

@@ -13,10 +13,16 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
-// tagData is what the templates of `tags` see.
+// tagData is what the templates of `tags`, `labels` and `annotations` see.
 type tagData struct {
 	templateData
 	commit, branch, hour string
+}
+
+func (p *Project) tagData(ctx context.Context, image *cell) tagData {
+	origin := p.Origin(ctx)
+	branch := regexp.MustCompile(`[^\w.-]+|^[.-]`).ReplaceAllString(origin.Branch, "_")
+	return tagData{p.templateData(image.values), origin.Commit[:min(7, len(origin.Commit))], branch, p.Lock.Hour}
 }
 
 func known(value, lack string) (string, error) {
@@ -38,8 +44,8 @@ func (p *Project) Aliases(ctx context.Context, t target.Target) (tags, patterns 
 	image := p.keyed[t.ID()]
 	for _, text := range image.declared.Tags {
 		origin := p.Origin(ctx)
-		branch := regexp.MustCompile(`[^\w.-]+|^[.-]`).ReplaceAllString(origin.Branch, "_")
-		data := tagData{p.templateData(image.values), origin.Commit[:min(7, len(origin.Commit))], branch, p.Lock.Hour}
+		data := p.tagData(ctx, image)
+		branch := data.branch
 		tag, pattern, err := p.alias(text, data)
 		if err != nil && branch != "" {
 			// The branch's name may be what makes the tag too long, or one of imgkey's own forms.

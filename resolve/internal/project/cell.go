@@ -3,13 +3,14 @@ package project
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/target"
@@ -54,21 +55,29 @@ func checkTag(at config.Text, tag string) error {
 // Repo returns the repository of the images of this name.
 func (p *Project) Repo(name string) string { return cmp.Or(p.Registry, "localhost") + "/" + name }
 
-// Targets selects images and computes their keys, and those of their parents. No name means all.
-func (p *Project) Targets(ctx context.Context, names ...string) ([]target.Target, error) {
+// Targets selects images and computes their keys, and those of their parents. No name means all. An image that is
+// broken does not stop the others, so there may be both targets and an error.
+func (p *Project) Targets(ctx context.Context, names ...string) (targets []target.Target, err error) {
 	cells, err := p.selectCells(names...)
 	if err != nil {
 		return nil, err
 	}
 	defer p.saveMemos()
-	targets := make([]target.Target, len(cells))
-	for i, image := range cells {
-		if err := cmp.Or(context.Cause(ctx), p.key(ctx, image, nil)); err != nil {
+	var problems []error
+	told := map[string]bool{}
+	for _, image := range cells {
+		switch err := p.key(ctx, image, nil); {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case err == nil:
+			targets = append(targets, image.Target)
+		case len(cells) == 1:
 			return nil, err
+		case !told[err.Error()]: // Cells and children mostly share a fault.
+			told[err.Error()], problems = true, append(problems, fmt.Errorf("%s: %w", image.ID(), err))
 		}
-		targets[i] = image.Target
 	}
-	return targets, nil
+	return targets, errors.Join(problems...)
 }
 
 // Check finds what is wrong with the names and settings of all images. It reads no Dockerfile.
@@ -81,6 +90,9 @@ func (p *Project) Check() error {
 	}
 	return err
 }
+
+// Whole returns the target of which this one is a part.
+func (p *Project) Whole(part target.Target) target.Target { return p.keyed[part.ID()].Target }
 
 // Values returns the values of a target's matrix cell.
 func (p *Project) Values(t target.Target) config.Cell { return p.keyed[t.ID()].values }
@@ -103,7 +115,7 @@ func (p *Project) key(ctx context.Context, image *cell, chain []string) error {
 	if image.spec.Script.Value == "" {
 		collect = func(ctx context.Context, image *cell) error { return p.collectBuilds(ctx, image, chain) }
 	}
-	image.Inputs, image.Parents = nil, nil
+	image.Inputs, image.Parents, image.Notes = nil, nil, nil
 	if err := collect(ctx, image); err != nil {
 		return err
 	}
@@ -134,6 +146,10 @@ func (p *Project) prepare(image *cell) (err error) {
 	if !syntax().name.MatchString(image.Name) || len(p.Repo(image.Name)) > maxRepository {
 		return image.at().Errorf("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /", image.Name)
 	}
+	theirs, adopted := p.adopted.images[image.Name]
+	if image.hidesGit = adopted; theirs.Refused != nil {
+		return theirs.Refused
+	}
 	if image.spec, err = p.render(image); err != nil {
 		return err
 	}
@@ -142,7 +158,7 @@ func (p *Project) prepare(image *cell) (err error) {
 	if !p.Configured() && spec.Dockerfile.Value == "" && spec.Script.Value == "" {
 		spec.Script.Value = p.defaultScript()
 	}
-	if err := checkKind(image.at(), *spec); err != nil {
+	if err := cmp.Or(checkKind(image.at(), *spec), checkAnnotations(spec.Annotations)); err != nil {
 		return err
 	}
 	if spec.Context.Value == "" {
@@ -157,10 +173,8 @@ func (p *Project) prepare(image *cell) (err error) {
 	if image.folder, err = p.folder(spec.Context); err != nil {
 		return err
 	}
-	image.Recipe = target.Recipe{Folder: filepath.Join(p.top, image.folder), Settings: build.Settings{
-		Secrets: values(spec.Secrets), SSH: values(spec.SSH), CacheFrom: values(spec.CacheFrom), CacheTo: values(spec.CacheTo),
-		Network: spec.Network.Value, ShmSize: spec.ShmSize.Value,
-	}}
+	image.Recipe = target.Recipe{Folder: filepath.Join(p.top, image.folder), Settings: p.settings(image)}
+	image.LocalTags, image.Labelled = values(spec.LocalTags), len(spec.Labels)+len(spec.Annotations) > 0
 	if image.Run, err = p.runSettings(spec.Run); err != nil {
 		return err
 	}
@@ -182,7 +196,7 @@ func (p *Project) packing(spec config.Image) (target.Packing, error) {
 		return packing, spec.Compression.Errorf("compression is %q: it takes zstd or gzip", packing.Compression)
 	case !slices.Contains([]string{"", "delta", "as-built"}, spec.Layers.Value):
 		return packing, spec.Layers.Errorf("layers is %q: it takes delta or as-built", spec.Layers.Value)
-	case packing.Legacy || packing.Compression == "" && !lazy && (!p.Configured() || spec.Script.Value != ""):
+	case packing.Legacy || packing.Compression == "" && !lazy && (!p.Configured() || !p.Has(config.FileName) || spec.Script.Value != ""):
 		packing.Compression = cache.Gzip
 	case packing.Compression == "":
 		packing.Compression = cache.Zstd

@@ -14,6 +14,7 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/target"
 )
@@ -35,7 +36,7 @@ func (p *Project) collectBuilds(ctx context.Context, image *cell, chain []string
 		return err
 	}
 	for _, options.Platform = range list {
-		analysis, err := dockerctx.Analyze(options)
+		analysis, err := p.analyze(image, options)
 		if err != nil {
 			return err
 		}
@@ -62,6 +63,15 @@ func (p *Project) collectBuilds(ctx context.Context, image *cell, chain []string
 		image.Recipe.Builds = append(image.Recipe.Builds, *b)
 	}
 	return nil
+}
+
+// NormalPlatform returns the one spelling of a platform.
+func NormalPlatform(spelled string) (string, error) {
+	list, err := normalPlatforms([]config.Text{{Value: spelled}})
+	if err != nil || len(list) > 1 {
+		return "", cmp.Or(err, fault.Invalid("%q is more than one platform: name one", spelled))
+	}
+	return list[0], nil
 }
 
 func normalPlatforms(texts []config.Text) ([]string, error) {
@@ -102,7 +112,10 @@ func recordAnalysis(in *hashing.Inputs, b *target.Build) {
 func (p *Project) describeBuild(image *cell) (options dockerctx.Options, main dockerctx.Context, err error) {
 	spec := image.spec
 	file := p.inTree(spec.Dockerfile.Value)
-	if spec.Dockerfile.Value == "" {
+	inline := spec.DockerfileInline.Value
+	if inline != "" {
+		file = p.inTree(cmp.Or(p.adopted.images[image.Name].File, config.FileName))
+	} else if spec.Dockerfile.Value == "" {
 		if file, err = p.onlyDockerfile(image); err != nil {
 			return options, main, err
 		}
@@ -113,10 +126,17 @@ func (p *Project) describeBuild(image *cell) (options dockerctx.Options, main do
 	} else if err != nil {
 		return options, main, err
 	}
+	if inline != "" {
+		options.Dockerfile = []byte(inline)
+	}
+	options.Unkeyed = values(slices.Concat(p.Config.UnkeyedArgs, spec.UnkeyedArgs))
 	for name, value := range spec.Args {
 		options.Args[name] = value.Value
 	}
 	for name, value := range spec.Contexts {
+		if kind, ref := splitContext(value.Value); kind == baseContext && p.siblingNamed(ref, image) != "" {
+			spec.Contexts[name] = config.Text{Value: string(imageContext) + p.siblingNamed(ref, image)}
+		}
 		if kind, _ := splitContext(value.Value); kind == imageContext || kind == baseContext {
 			options.Contexts[name] = dockerctx.ImageContext
 		} else {

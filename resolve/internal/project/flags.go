@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/resolve/internal/config"
@@ -17,20 +18,30 @@ type Flags struct {
 	Args, Contexts              map[string]string
 	Platforms                   []string
 	Inputs                      []string
+	UnkeyedArgs                 []string
+
+	// Files that describe images to other tools, in place of those that imgkey.yaml names.
+	Bake, Compose, DevContainer []string
 
 	Secrets, SSH, CacheFrom, CacheTo []string
 	Network, ShmSize                 string
+	Allow, AddHost, Ulimit           []string
+	Labels, Annotations              map[string]string
 }
+
+func (f Flags) describeOne() bool { return f.Context+f.Dockerfile+f.Script != "" }
+
+func (f Flags) theirFiles() []string { return slices.Concat(f.Compose, f.Bake, f.DevContainer) }
 
 // FlagsReachKey reports whether any flag may change a key.
 func (p *Project) FlagsReachKey() bool {
 	f := p.Flags
-	return f.Context+f.Dockerfile+f.Script+f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs) > 0
+	return f.describeOne() || f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs)+len(f.UnkeyedArgs)+len(f.theirFiles()) > 0
 }
 
 // Configured reports whether the images are those of imgkey.yaml.
 func (p *Project) Configured() bool {
-	return len(p.Config.Images) > 0 && p.Flags.Context+p.Flags.Dockerfile+p.Flags.Script == ""
+	return len(p.Config.Images) > 0 && !p.Flags.describeOne()
 }
 
 // local returns a path of the command line as an absolute one.
@@ -62,6 +73,10 @@ func (p *Project) applyFlags(image *config.Image) {
 	set(&image.Network, f.Network)
 	set(&image.ShmSize, f.ShmSize)
 	add(&image.Inputs, f.Inputs, local)
+	add(&image.UnkeyedArgs, f.UnkeyedArgs, strings.Clone)
+	add(&image.Allow, f.Allow, strings.Clone)
+	add(&image.AddHost, f.AddHost, strings.Clone)
+	add(&image.Ulimit, f.Ulimit, strings.Clone)
 	add(&image.SSH, f.SSH, strings.Clone)
 	add(&image.CacheFrom, f.CacheFrom, strings.Clone)
 	add(&image.CacheTo, f.CacheTo, strings.Clone)
@@ -78,11 +93,21 @@ func (p *Project) applyFlags(image *config.Image) {
 		add(&image.Platforms, f.Platforms, strings.Clone)
 	}
 	image.Args, image.Contexts = overlaid(image.Args, f.Args), overlaid(image.Contexts, f.Contexts)
+	image.Labels, image.Annotations = overlaid(image.Labels, literal(f.Labels)), overlaid(image.Annotations, literal(f.Annotations))
 	for name, value := range f.Contexts {
 		if kind, _ := splitContext(value); kind == folderContext {
 			image.Contexts[name] = config.Text{Value: local(value)}
 		}
 	}
+}
+
+// literal keeps values from being taken for templates, where those are rendered later.
+func literal(pairs map[string]string) map[string]string {
+	escaped := map[string]string{}
+	for name, value := range pairs {
+		escaped[name] = config.Literal(value).Value
+	}
+	return escaped
 }
 
 func overlaid(base map[string]config.Text, over map[string]string) map[string]config.Text {
@@ -98,7 +123,7 @@ func overlaid(base map[string]config.Text, over map[string]string) map[string]co
 func checkKind(name config.Text, image config.Image) error {
 	wrong, kind, remedy := []string{"Inputs", "Env"}, "a Dockerfile", "`include` and `args` do that"
 	if image.Script.Value != "" {
-		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Exclude", "Contexts", "Platforms"}
+		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Exclude", "Contexts", "Platforms", "Labels"}
 		kind, remedy = "a script", "the script decides that; pass -f to build a Dockerfile instead"
 	}
 	for _, field := range wrong {

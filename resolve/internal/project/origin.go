@@ -84,6 +84,9 @@ func (p *Project) findOrigin(ctx context.Context) (o target.Origin, err error) {
 
 // ownFolder is the project's root, or the context of an image that flags describe, since one root may have several.
 func (p *Project) ownFolder() string {
+	if files := p.Flags.theirFiles(); len(files) > 0 {
+		return filepath.Dir(p.local(files[0]))
+	}
 	folder := p.OnDisk(p.defaultContext())
 	if p.Flags.Context == "" && p.Flags.Script != "" {
 		folder = filepath.Dir(p.local(p.Flags.Script))

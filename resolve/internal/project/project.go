@@ -20,6 +20,7 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
 	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/adopt"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/lockfile"
 	"github.com/imgkey/imgkey/resolve/internal/target"
@@ -58,21 +59,32 @@ type Project struct {
 	Git      git.Repo
 	Revision string // the commit that it was read from; empty for a work tree
 
-	tree    dockerctx.Tree
-	top     string // the folder on disk that tree stands for
-	opened  time.Time
-	memos   map[string]*hashing.Memo
-	cells   map[string][]*cell             // by the name in imgkey.yaml
-	keyed   map[string]*cell               // by ID
-	files   map[string]dockerctx.Selection // what builds read, for the cells that read the same
-	origin  lazy[target.Origin]
-	records sync.Map // of func() (cache.Meta, error), by ID
+	tree       dockerctx.Tree
+	top        string // the folder on disk that tree stands for
+	opened     time.Time
+	memos      map[string]*hashing.Memo
+	cells      map[string][]*cell             // by the name in imgkey.yaml
+	keyed      map[string]*cell               // by ID
+	files      map[string]dockerctx.Selection // what builds read, for the cells that read the same
+	adopted    adoption
+	discovers  bool // it may look for other tools' files
+	evaluated  *adopt.Memo
+	byLocalTag map[string][]*cell
+	origin     lazy[target.Origin]
+	records    sync.Map // of func() (cache.Meta, error), by ID
 }
 
 // Open reads the project of the work tree.
 func Open(options Options) (*Project, error) {
-	p := &Project{Options: options, Root: findRoot(options.Dir), tree: dockerctx.WorkTree("/"), top: "/"}
-	return p, p.load()
+	p := &Project{Options: options, Root: findRoot(options.Dir), tree: dockerctx.WorkTree("/"), top: "/", evaluated: &adopt.Memo{}}
+	p.Config = &config.Config{}
+	if !p.Has(config.FileName) && !p.describesItself() {
+		p.moveToFound()
+	}
+	p.discovers = true
+	err := p.load()
+	p.discovers = p.adopted.found != nil || !p.Exists() // Otherwise its older commits are not searched either.
+	return p, err
 }
 
 // findRoot returns the nearest folder at or above dir that has a config or a default context,
@@ -93,6 +105,7 @@ func findRoot(dir string) string {
 // forget drops all that has been computed.
 func (p *Project) forget() {
 	p.opened, p.memos, p.files = time.Now(), map[string]*hashing.Memo{}, map[string]dockerctx.Selection{}
+	p.byLocalTag = nil
 	p.cells, p.keyed = map[string][]*cell{}, map[string]*cell{}
 }
 
@@ -114,6 +127,7 @@ func (p *Project) load() (err error) {
 	} else if !dockerctx.IsAbsent(err) {
 		return err
 	}
+	p.adopt()
 	registry := cmp.Or(config.Text{Value: p.Options.Registry}, p.Config.Registry)
 	if p.Registry = strings.TrimSuffix(registry.Value, "/"); p.Registry == "" {
 		return nil
@@ -135,6 +149,7 @@ func (p *Project) RegistryHost() string {
 // With returns the same project after a change to its options or its lock.
 func (p *Project) With(change func(*Project)) *Project {
 	other := &Project{Options: p.Options, Registry: p.Registry, Root: p.Root, Config: p.Config, Lock: p.Lock, Git: p.Git, Revision: p.Revision, tree: p.tree, top: p.top}
+	other.adopted, other.discovers, other.evaluated = p.adopted, p.discovers, p.evaluated
 	other.forget()
 	change(other)
 	return other
@@ -160,6 +175,7 @@ func (p *Project) History(ctx context.Context) (*History, error) {
 // Project reads the project from a commit's tree.
 func (h *History) Project(commit string, tree *dockerctx.Commit) (*Project, error) {
 	p := &Project{Options: h.project.Options, Root: h.project.Root, Revision: commit, tree: tree, top: h.top}
+	p.discovers, p.evaluated = h.project.discovers, h.project.evaluated
 	return p, p.load()
 }
 

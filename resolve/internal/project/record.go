@@ -44,7 +44,7 @@ func (p *Project) record(ctx context.Context, image *cell) (cache.Meta, error) {
 		committed, unreadable = p.TargetAt(ctx, "HEAD", image.Target)
 	}
 	if unreadable == nil && committed.Key == image.Key {
-		meta.Inheritable, meta.FromCommit = true, !p.FlagsReachKey() && len(image.spec.Env) == 0
+		meta.Inheritable, meta.FromCommit = true, !p.FlagsReachKey() && len(image.spec.Env)+len(p.adopted.images) == 0
 		return meta, err
 	}
 	// A commit cannot be read for a submodule, which vouches for its files all the same.

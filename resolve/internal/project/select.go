@@ -35,6 +35,9 @@ func (p *Project) IDs(names ...string) (ids []string, err error) {
 }
 
 func (p *Project) selectCells(names ...string) ([]*cell, error) {
+	if p.adopted.problem != nil {
+		return nil, p.adopted.problem
+	}
 	if len(names) == 0 {
 		if names = p.Names(); names == nil {
 			return nil, fault.Invalid("a build script needs the image's name, as in `imgkey resolve NAME`%s", p.scriptNamesHint())
@@ -70,7 +73,9 @@ func (p *Project) Names() (names []string) {
 }
 
 // Exists reports whether there is anything here that describes an image.
-func (p *Project) Exists() bool { return p.Configured() || p.Has(p.defaultContext()) }
+func (p *Project) Exists() bool {
+	return p.Configured() || p.adopted.problem != nil || p.Has(p.defaultContext())
+}
 
 func (p *Project) defaultContext() string {
 	if context := p.Flags.Context; context != "" && !filepath.IsAbs(context) {
@@ -161,7 +166,7 @@ func (p *Project) expand(name string) ([]*cell, error) {
 	}
 	i := slices.Index(p.Names(), name)
 	if i < 0 {
-		return nil, fault.Invalid("%w %q: %s has none of that name; %s", ErrUnknownImage, name, config.FileName, ui.Suggest(name, p.Names()))
+		return nil, fault.Invalid("%w %q: the project has none of that name; %s", ErrUnknownImage, name, ui.Suggest(name, p.Names()))
 	}
 	at, declared := p.Config.Images[i].Name, p.Config.Images[i].Value
 	if len(declared.Matrix) > 0 && declared.Variant.Value == "" {
@@ -223,6 +228,9 @@ func (p *Project) matrixCells(matrix config.Matrix, mayBeShared bool) ([]config.
 func (p *Project) Children(ctx context.Context) ([]target.Target, error) {
 	var names []string
 	for _, image := range p.Config.Images {
+		if image.Value.LocalTags != nil { // Then any FROM may name one.
+			return p.Targets(ctx)
+		}
 		for _, value := range image.Value.Contexts {
 			if kind, _ := splitContext(value.Value); kind == imageContext || strings.HasPrefix(value.Value, "{{") {
 				names = append(names, image.Name.Value)

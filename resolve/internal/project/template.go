@@ -98,7 +98,7 @@ func (p *Project) expandText(text config.Text, data templateScope) (string, erro
 	if err != nil {
 		cause := regexp.MustCompile(`^template: :[\d:]+ (executing "" at )?|error calling \w+: | in type project\.\w+`).ReplaceAllString(err.Error(), "")
 		if regexp.MustCompile(`evaluate field (Commit|Branch|Hour)$`).MatchString(cause) {
-			cause += ": it exists for `tags` alone, since it must not reach the key"
+			cause += ": it exists for `tags`, `labels` and `annotations` alone, since it must not reach the key"
 		}
 		return "", text.Errorf("in the template %q: %s", text.Value, cause)
 	}
@@ -113,7 +113,7 @@ func (p *Project) fileText(name string) (string, error) {
 	return strings.TrimSpace(strings.ReplaceAll(string(content), "\r\n", "\n")), err
 }
 
-// render expands every template of an image but its tags.
+// render expands every template of an image but its tags, labels and annotations.
 func (p *Project) render(image *cell) (spec config.Image, err error) {
 	spec = image.declared
 	data := p.templateData(image.values)
@@ -124,10 +124,10 @@ func (p *Project) render(image *cell) (spec config.Image, err error) {
 			}
 		}
 	}
-	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.Run.WorkDir)
+	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.DockerfileInline, &spec.Run.WorkDir)
 	for _, list := range []*[]config.Text{
 		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo,
-		&spec.Run.Volumes, &spec.Run.Flags,
+		&spec.UnkeyedArgs, &spec.LocalTags, &spec.Allow, &spec.AddHost, &spec.Ulimit, &spec.NoCache, &spec.Run.Volumes, &spec.Run.Flags,
 	} {
 		*list = slices.Clone(*list)
 		for i := range *list {

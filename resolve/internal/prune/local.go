@@ -149,10 +149,12 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 	for _, image := range listed {
 		foreign := slices.Clone(image.Refs)
 		for _, entry := range entries {
-			if entry.Place != index.Engine || entry.ImageID != image.ID || !slices.Contains(image.Refs, familiar(entry.Ref)) {
+			if entry.Place != index.Engine || entry.ImageID != image.ID || !slices.ContainsFunc(image.Refs, func(ref string) bool { return familiar(ref) == familiar(entry.Ref) }) {
 				continue
 			}
-			foreign = slices.DeleteFunc(foreign, func(ref string) bool { return ref == familiar(entry.Ref) || ref == familiar(entry.Short) })
+			foreign = slices.DeleteFunc(foreign, func(ref string) bool {
+				return slices.ContainsFunc(namesOf(entry), func(own string) bool { return familiar(own) == familiar(ref) })
+			})
 			own := p.hold(entry, image.Parts, func(ctx context.Context) error { return removeFromEngine(ctx, docker, entry) })
 			if images = append(images, own); image.InUse {
 				own.policy.Keep = "a container uses it"
@@ -176,6 +178,11 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 	return images, others, err
 }
 
+// namesOf returns the references that imgkey has given an image in the engine.
+func namesOf(entry index.Entry) []string {
+	return slices.Concat(entry.LocalTags, []string{entry.Short, entry.Ref})
+}
+
 // familiar spells a reference as the engine lists it, which leaves out the default registry.
 func familiar(ref string) string {
 	named, err := reference.ParseDockerRef(ref)
@@ -187,7 +194,7 @@ func familiar(ref string) string {
 
 // isLeaving reports whether a reference is a temporary one of a run that is over.
 func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
-	parsed := cache.ParseRef(ref)
+	parsed := cache.ParseRef(familiar(ref))
 	if area, temporary := map[string]cachedir.Area{cachedir.BuildRepo: cachedir.Scratch, cachedir.StubRepo: cachedir.Mounts}[parsed.Repo]; temporary {
 		cacheID, rest, _ := strings.Cut(parsed.Tag, "-")
 		id, _, _ := strings.Cut(rest, "-")
@@ -204,7 +211,7 @@ func removeFromEngine(ctx context.Context, docker *engine.Engine, entry index.En
 	if used[entry.ImageID] {
 		return errChanged
 	}
-	for _, ref := range []string{entry.Short, entry.Ref} {
+	for _, ref := range namesOf(entry) {
 		if ref != "" && docker.ID(ctx, ref) == entry.ImageID {
 			err = errors.Join(err, docker.Remove(ctx, ref))
 		}

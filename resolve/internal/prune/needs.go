@@ -213,7 +213,11 @@ func (n *needs) add(ctx context.Context, p *project.Project, stored []string, wh
 // keeps says why an image of the project with these tags must stay, or nothing.
 func (n *needs) keeps(name string, tags []string, meta cache.Meta) (reason string) {
 	for _, tag := range tags {
-		if parsed := cache.ParseTag(tag); parsed.Kind == cache.KeyTag || parsed.Kind == cache.TreeTag {
+		parsed := cache.ParseTag(tag)
+		if parsed.Kind == cache.PartTag {
+			parsed.Kind, parsed.ID = cache.KeyTag, meta.Key.Short()
+		}
+		if parsed.Kind == cache.KeyTag || parsed.Kind == cache.TreeTag {
 			if why := n.hashes[parsed.ID]; why == neededHere {
 				return why
 			} else if reason = cmp.Or(reason, why); n.why[meta.Revision] != "" {

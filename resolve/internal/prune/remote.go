@@ -186,7 +186,7 @@ func (p Pruner) candidatesOf(title Title, repo *repository, n *needs, tags *tagJ
 			c.policy.Keep = n.keeps(repo.name, m.tags, m.meta)
 			c.Needed = c.policy.Keep == neededHere
 			c.policy.Keep = cmp.Or(c.policy.Keep, shields(m, tags.foreign(m), building, inIndex))
-			if cache.ParseTag(mainTag(m)).Kind != cache.OldTag {
+			if kind := cache.ParseTag(mainTag(m)).Kind; kind != cache.OldTag && kind != cache.PartTag {
 				c.policy.Series = c.Name
 			}
 		}

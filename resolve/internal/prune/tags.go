@@ -50,6 +50,8 @@ func (j *tagJudge) isOwn(m *manifest, tag cache.Tag) bool {
 	switch tag.Kind {
 	case cache.KeyTag:
 		return tag.ID == m.meta.Key.Short() && tag.Variant == m.meta.Variant
+	case cache.PartTag:
+		return tag.Variant == m.meta.Variant && m.meta.Key != ""
 	case cache.LastTag:
 		return tag.Variant == m.meta.Variant && m.meta.Key != ""
 	case cache.OldTag:

@@ -74,6 +74,21 @@ func (p packer) fileList(ctx context.Context, of *cache.Image) (*pack.List, erro
 	return pack.ReadList(ctx, stored)
 }
 
+// listsOf returns the file lists that a registry has for an image, which is about to get another digest.
+func (p packer) listsOf(ctx context.Context, image *cache.Image) (lists []*pack.List) {
+	if image == nil || !p.target.Packing.Delta {
+		return nil
+	}
+	for _, manifest := range image.Manifests() {
+		var list *pack.List
+		if manifest.Config.Repo != "" {
+			list, _ = p.fileList(ctx, manifest) // Without it, the next image is packed afresh.
+		}
+		lists = append(lists, list)
+	}
+	return lists
+}
+
 // putLists stores the file list of each platform. They only save work later, so a refusal is no failure.
 func (p Publisher) putLists(ctx context.Context, t target.Target, image *cache.Image, lists []*pack.List) {
 	for i, list := range lists {

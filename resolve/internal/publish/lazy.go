@@ -93,11 +93,7 @@ func (p Publisher) repack(ctx context.Context, t target.Target, image *cache.Ima
 
 // replace moves the target's tag and `last` to another form of the same image, unless they have moved on meanwhile.
 func (p Publisher) replace(ctx context.Context, t target.Target, old, lazy *cache.Image) error {
-	lists := make([]*pack.List, len(old.Manifests()))
-	for i, manifest := range old.Manifests() {
-		lists[i], _ = packer{Publisher: p}.fileList(ctx, manifest) // Only a delta has one.
-	}
-	p.putLists(ctx, t, lazy, lists)
+	p.putLists(ctx, t, lazy, packer{Publisher: p, target: t}.listsOf(ctx, old))
 	note.KeepInSight(ctx, p.Registry, t.Ref, old.Raw, p.Log)
 	for _, ref := range []cache.Ref{t.Tag(cache.LastTag, ""), t.Ref} {
 		now, err := p.Registry.Head(ctx, ref)

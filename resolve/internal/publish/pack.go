@@ -36,7 +36,7 @@ type packed struct {
 // pack packs each platform, and uploads each layer while the next is being packed.
 func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 	if image, err := p.asItIs(ctx, a); image != nil || err != nil {
-		return packed{image: image}, err
+		return packed{image, p.listsOf(ctx, image)}, err
 	}
 	parts, err := artifact.PartsOf(ctx, a)
 	if err != nil {

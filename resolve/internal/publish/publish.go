@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/imgkey/imgkey/cache"
@@ -27,6 +28,8 @@ type Checkout interface {
 	Record(context.Context, target.Target) (cache.Meta, error)
 	// Aliases returns the target's extra tags, and patterns for those that other commits give it.
 	Aliases(context.Context, target.Target) (tags, patterns []string, err error)
+	// Annotations returns those that the target is to have beside its record.
+	Annotations(context.Context, target.Target) (map[string]string, error)
 	// TreeTag returns git's hash of the target's folder, and the files in which the folder differs from that.
 	TreeTag(context.Context, target.Target) (hash string, differing []string, err error)
 }
@@ -81,8 +84,12 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 	if err != nil {
 		return flow.Found{}, err
 	}
+	own, err := p.Checkout.Annotations(ctx, t)
+	if err != nil {
+		return flow.Found{}, err
+	}
 	meta.Published = time.Now()
-	image := packed.image.Annotated(meta)
+	image := annotated(packed.image, own).Annotated(meta)
 	if err := p.Registry.Put(ctx, t.Ref.Repo, image); err != nil {
 		return flow.Found{}, err
 	}
@@ -101,6 +108,20 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 	p.Log.Infof("%s: published %s in %s", t.ID(), ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
 	p.putLists(ctx, t, image, packed.lists)
 	return found, nil
+}
+
+// annotated gives an image with no record the annotations of the config. One that is copied keeps those that it has.
+func annotated(image *cache.Image, own map[string]string) *cache.Image {
+	if len(own) == 0 || image.Meta().Key != "" {
+		return image
+	}
+	with := *image
+	with.Annotations, with.Children = maps.Clone(own), nil
+	maps.Copy(with.Annotations, image.Annotations)
+	for _, child := range image.Children {
+		with.Children = append(with.Children, annotated(child, own))
+	}
+	return with.Sealed()
 }
 
 // record joins what this checkout says of an image with what only its build knew.

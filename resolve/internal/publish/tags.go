@@ -24,6 +24,9 @@ type tagger struct {
 
 // Settle implements flow.Settler.
 func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found) (flow.Found, error) {
+	if t.Part != "" {
+		return found, nil // The other tags are the whole's.
+	}
 	if t.Packing.Lazy {
 		var err error
 		if found, err = p.makeLazy(ctx, t, found); registry.IsDenied(err) {

@@ -40,6 +40,8 @@ func (i include) MarshalYAML() (any, error) {
 	return long(i), nil
 }
 
+const registryHint = "# registry: HOST/PATH    # or set IMGKEY_REGISTRY; with none, images stay on this machine\n"
+
 func render(registry string, images []*image) []byte {
 	var file struct {
 		Registry string    `yaml:"registry,omitempty"`
@@ -57,7 +59,7 @@ func render(registry string, images []*image) []byte {
 	}
 	var text bytes.Buffer
 	if registry == "" {
-		text.WriteString("# registry: HOST/PATH    # or set IMGKEY_REGISTRY; with none, images stay on this machine\n")
+		text.WriteString(registryHint)
 	}
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)

@@ -10,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgkey/imgkey/build"
@@ -47,6 +46,8 @@ func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Req
 	switch {
 	case err != nil:
 		return report, err
+	case request.Recipe == "" && pointTo(p) != nil:
+		files = map[string][]byte{config.FileName: pointTo(p)}
 	case request.Recipe == "":
 		var images []*image
 		if images, report.Notes, err = describe(ctx, at, p, request); err != nil {
@@ -120,40 +121,5 @@ func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request 
 	if script := path.Join(folder, "build.sh"); p.Has(script) {
 		return learn(ctx, at, p, script, request)
 	}
-	var found []string
-	if p.Has(folder) {
-		var err error
-		if found, err = p.Dockerfiles(folder); err != nil {
-			return nil, nil, err
-		}
-	}
-	var exclude []string
-	if found == nil && p.Has("Dockerfile") {
-		folder, found, exclude = ".", []string{"Dockerfile"}, []string{".git"} // It differs between any two clones.
-	}
-	if found == nil {
-		return nil, nil, fault.Invalid("%s has no Dockerfile and no %s/build.sh to describe: start from `imgkey init --recipe ci-image`", p.Root, project.DefaultContext)
-	}
-	var images []*image
-	for i, file := range found {
-		name := "ci"
-		if i < len(request.Images) {
-			name = request.Images[i]
-		} else if len(found) > 1 {
-			name = nameFor(strings.TrimPrefix(file, folder))
-		}
-		for n, plain := 2, name; slices.ContainsFunc(images, func(other *image) bool { return other.name == name }); n++ {
-			name = plain + "-" + strconv.Itoa(n)
-		}
-		images = append(images, &image{name: name, Context: folder, Dockerfile: file, Exclude: exclude, Platforms: []string{project.DefaultPlatform}})
-	}
-	return images, nil, nil
-}
-
-// nameFor makes ci-ubuntu of /ubuntu/Dockerfile.
-func nameFor(file string) string {
-	words := strings.FieldsFunc(strings.ToLower(strings.ReplaceAll(file, "Dockerfile", "")), func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < '0' || c > '9')
-	})
-	return strings.Join(append([]string{"ci"}, words...), "-")
+	return describeDockerfiles(p, request.Images)
 }

@@ -27,14 +27,22 @@ type Target struct {
 	Recipe  Recipe
 	Packing Packing
 	Run     Run
+	// LocalTags are what other tools call it in the engine.
+	LocalTags []string
+	// Labelled means that it has labels or annotations, which an image of the same key and another name would lack.
+	Labelled bool
+	// Part is the platform of a target that stands for one platform of another, whose reference is Whole.
+	Part  string
+	Whole cache.Ref
 }
 
 // Recipe is how a target is made: by Builds, or else by Script.
 type Recipe struct {
-	Folder   string  // its context, on disk
-	Builds   []Build // one for each platform
-	Script   *Script
-	Settings build.Settings
+	Folder string  // its context, on disk
+	Builds []Build // one for each platform
+	Script *Script
+	// Settings finds out what the builder is told beside the key.
+	Settings func(context.Context) (build.Settings, error)
 }
 
 // Build is what BuildKit or the assembler needs for one platform.
@@ -127,6 +135,9 @@ func (t Target) Admit(recorded hashing.Key) error {
 // CheckRef refuses a reference under which nothing that is made from this checkout may go.
 func (t Target) CheckRef() error {
 	switch tag := cache.ParseTag(t.Ref.Tag); {
+	case t.Part != "":
+		t.Ref, t.Part = t.Whole, ""
+		return t.CheckRef()
 	case tag.Kind == cache.KeyTag && tag.ID != t.Key.Short():
 		return fault.Invalid("%s is the tag of another key than this checkout's, so nothing built here may take it: name the image, not its reference", t.Ref)
 	case t.Ref.IsDigest() || tag.Kind != cache.KeyTag && tag.Kind != cache.TreeTag && tag.Kind != cache.OtherTag:

@@ -1,0 +1,27 @@
+package build
+
+import (
+	"os/exec"
+	"slices"
+
+	"github.com/imgkey/imgkey/internal/dockerapi"
+)
+
+func findPodman(workDir string) (*BuildKit, error) {
+	if _, err := exec.LookPath(dockerapi.Podman); err != nil {
+		return nil, dockerapi.ErrNoPodman
+	}
+	return &BuildKit{WorkDir: workDir, InEngine: true, command: podmanCommand}, nil
+}
+
+// podmanCommand leaves out BuildKit's caches, which Podman cannot read.
+func podmanCommand(_ *BuildKit, r Request) ([]string, error) {
+	// Only Docker's format has HEALTHCHECK, SHELL and ONBUILD.
+	c := commandLine{dockerapi.Podman, "build", "--format=docker", "--identity-label=false"}
+	c.addShared(r)
+	c.add("ignorefile", r.path(dockerfile+".dockerignore"))
+	c.addIf(slices.Contains(r.Settings.Allow, "security.insecure"), "cap-add", "all")
+	c.addIf(r.NoCache || len(r.Settings.Uncached) > 0, "no-cache", "true")
+	c.add("tag", "docker.io/library/"+r.Tag) // That is what its Docker API takes a short name for.
+	return append(c, r.Context), nil
+}

@@ -1,0 +1,166 @@
+package place
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/target"
+)
+
+// Wholes finds a part's image in the index of all its platforms.
+type Wholes struct{ flow.Place }
+
+func whole(t target.Target) (target.Target, error) {
+	if t.Part == "" {
+		return t, cache.ErrNotFound
+	}
+	t.Ref = t.Whole
+	return t, nil
+}
+
+// Stat implements flow.Place.
+func (w Wholes) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
+	t, err := whole(t)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	return w.Place.Stat(ctx, t)
+}
+
+// Get implements flow.Source.
+func (w Wholes) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
+	t, err := whole(t)
+	if err != nil {
+		return nil, err
+	}
+	return w.Place.Get(ctx, t)
+}
+
+// Parts joins the platforms of an image that have been published one by one.
+type Parts struct{ Registry Registry }
+
+// found returns the manifest of each platform, or nil where there is none. Of a part and a published index, the one that
+// was built later counts.
+func (p Parts) found(ctx context.Context, t target.Target) (manifests []*cache.Image, err error) {
+	read := func(ref cache.Ref) *cache.Image {
+		image, problem := p.Registry.Client.Get(ctx, ref)
+		if problem != nil && !errors.Is(problem, cache.ErrNotFound) {
+			err = problem
+		}
+		if problem != nil || image.Meta().Key != t.Key {
+			return nil
+		}
+		return image
+	}
+	index := read(t.Ref)
+	for _, platform := range t.Platforms() {
+		part := read(t.Only(platform).Ref)
+		if index != nil && (part == nil || !part.Meta().BuildTime().After(index.Meta().BuildTime())) {
+			part, _ = index.For(platform) // It has all of its key's.
+		} else if part != nil {
+			part.Platform, _ = v1.ParsePlatform(platform) // It is normalised.
+		}
+		manifests = append(manifests, part)
+	}
+	return manifests, err
+}
+
+// oldest returns the record of the part that was built first, so that the whole is as old as any of it.
+func oldest(manifests []*cache.Image) cache.Meta {
+	meta := slices.MinFunc(manifests, func(a, b *cache.Image) int { return a.Meta().BuildTime().Compare(b.Meta().BuildTime()) }).Meta()
+	meta.Parents = nil // Each part has its own.
+	return meta
+}
+
+// Get implements flow.Source.
+func (p Parts) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
+	if len(t.Recipe.Builds) < 2 {
+		return nil, cache.ErrNotFound
+	}
+	manifests, err := p.found(ctx, t)
+	if err != nil || slices.Contains(manifests, nil) {
+		return nil, cmp.Or(err, cache.ErrNotFound)
+	}
+	meta := oldest(manifests)
+	if meta.Inputs == nil { // A child of an index has none.
+		meta.Inputs = t.Inputs.SummaryShowing(func(_, _ string) bool { return false })
+	}
+	return artifact.Pushed(cache.Combine(manifests), meta), nil
+}
+
+// Join publishes the index of a target's parts, unless one is missing. With flow.Replace it goes on until the index has
+// the newest of each, since another machine may be doing the same.
+func (p Parts) Join(ctx context.Context, home flow.Place, t target.Target, mode flow.Mode) (flow.Found, error) {
+	var written flow.Found
+	for {
+		joined, err := p.Get(ctx, t)
+		if err != nil {
+			return written, err
+		}
+		if published, err := home.Get(ctx, t); err == nil && (mode == flow.KeepFirst || sameConfigs(ctx, published, joined)) {
+			found, err := home.Stat(ctx, t)
+			found.New = written.New && written.Digest == found.Digest
+			return found, err
+		} else if err != nil && !errors.Is(err, cache.ErrNotFound) {
+			return written, err
+		}
+		if written, err = home.Put(ctx, t, joined, mode); err != nil {
+			return written, err
+		}
+	}
+}
+
+func sameConfigs(ctx context.Context, a, b artifact.Artifact) bool {
+	first, _ := a.Open(ctx) // Both are packed.
+	second, _ := b.Open(ctx)
+	return slices.EqualFunc(first.Manifests(), second.Manifests(), func(x, y *cache.Image) bool { return x.Config.Digest == y.Config.Digest })
+}
+
+// Completing is a maker that builds only the platforms that are not published as parts.
+type Completing struct {
+	flow.Maker
+	Parts Parts
+	Dir   cachedir.Dir
+}
+
+// Make implements flow.Maker.
+func (c Completing) Make(ctx context.Context, order flow.Order) (artifact.Artifact, error) {
+	builds := order.Recipe.Builds
+	if order.Fresh || len(builds) < 2 {
+		return c.Maker.Make(ctx, order)
+	}
+	manifests, err := c.Parts.found(ctx, order.Target)
+	if err != nil {
+		return nil, err
+	}
+	order.Recipe.Builds = nil
+	for i, manifest := range manifests {
+		if manifest == nil {
+			order.Recipe.Builds = append(order.Recipe.Builds, builds[i])
+		}
+	}
+	made, err := c.Maker.Make(ctx, order)
+	if err != nil || len(order.Recipe.Builds) == len(builds) {
+		return made, err
+	}
+	fresh, err := artifact.PartsOf(ctx, made)
+	if err != nil {
+		made.Close()
+		return nil, err
+	}
+	parts := make([]artifact.Part, len(manifests))
+	for i, manifest := range manifests {
+		if parts[i] = (artifact.Manifest{Image: manifest}); manifest == nil {
+			parts[i], fresh = fresh[0], fresh[1:]
+		}
+	}
+	return artifact.NewBuilt(made.Meta(), parts, c.Dir, order.Packing.Compression, artifact.Cleanup{made.Close}), nil
+}
