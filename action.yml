@@ -65,6 +65,12 @@ inputs:
   compose:
     description: Compose files to take the images from, between spaces.
     required: false
+  read-from:
+    description: Other registries to look in before a build, between spaces. They are never written to.
+    required: false
+  max-age:
+    description: Build again if the image is older than this, such as 7d, and show what changed in the summary.
+    required: false
   only-platform:
     description: Build and publish this platform of the image alone. The last one to arrive joins them all.
     required: false
@@ -135,6 +141,8 @@ runs:
         INPUT_PIN: ${{ inputs.pin }}
         INPUT_WAIT_MINUTES: ${{ inputs.wait-minutes }}
         INPUT_CREATE_REPOSITORY: ${{ inputs.create-repository }}
+        INPUT_READ_FROM: ${{ inputs.read-from }}
+        INPUT_MAX_AGE: ${{ inputs.max-age }}
         INPUT_BAKE: ${{ inputs.bake }}
         INPUT_COMPOSE: ${{ inputs.compose }}
         INPUT_ONLY_PLATFORM: ${{ inputs.only-platform }}

@@ -53,6 +53,10 @@ func buildctlCommand(b *BuildKit, r Request) ([]string, error) {
 	c.addPairs("opt", "", options)
 	c.addPairs("opt", "build-arg:", r.Analysis.BuilderArgs)
 	c.addPairs("opt", "label:", s.Labels)
+	for _, attest := range r.Attest {
+		kind, settings, _ := strings.Cut(strings.TrimPrefix(attest, "type="), ",")
+		c.add("opt", "attest:"+kind+"="+settings)
+	}
 	c.addIf(r.Pull, "opt", "image-resolve-mode=pull")
 	c.addIf(r.NoCache, "no-cache", "true")
 	c.addIf(s.Network == "host", "allow", "network.host")

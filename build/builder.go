@@ -33,8 +33,9 @@ type Request struct {
 	Compression string
 	Push        *Push // nil to have the image on this machine
 	NoCache     bool
-	Pull        bool   // look for newer bases
-	Policy      []byte // the Dockerfile's .rego file, if it has one
+	Pull        bool     // look for newer bases
+	Policy      []byte   // the Dockerfile's .rego file, if it has one
+	Attest      []string // as docker's --attest takes them, for a builder that exports
 	Log         io.Writer
 }
 
@@ -57,10 +58,11 @@ type Settings struct {
 
 // Result is where a built image is: InEngine, Pushed, or else in Image.
 type Result struct {
-	InEngine   string   // the request's Tag
-	Pushed     *v1.Hash // in the request's Push.Repo
-	Image      v1.Image // read on demand from the request's Dir
-	Compressed bool     // Image's layers are on disk as the request's Compression asked
+	InEngine     string   // the request's Tag
+	Pushed       *v1.Hash // in the request's Push.Repo
+	Image        v1.Image // read on demand from the request's Dir
+	Compressed   bool     // Image's layers are on disk as the request's Compression asked
+	Attestations [][]byte // in-toto statements, if the request asked for any
 }
 
 func (r *Request) path(name string) string { return filepath.Join(r.Dir, name) }

@@ -54,6 +54,7 @@ func dockerCommand(b *BuildKit, r Request) ([]string, error) {
 	c.add("progress", "plain")
 	c.addShared(r)
 	c.addIf(r.Frontend != "" && r.Analysis.BuilderArgs["BUILDKIT_SYNTAX"] == "", "build-arg", "BUILDKIT_SYNTAX="+r.Frontend)
+	c.add("attest", r.Attest...)
 	c.add("allow", r.Settings.Allow...)
 	c.add("cache-to", r.Settings.CacheTo...)
 	c.add("cache-from", r.Settings.CacheFrom...)

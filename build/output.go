@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -51,8 +52,9 @@ func (b *BuildKit) result(r Request) (Result, error) {
 	case b.InEngine:
 		return Result{InEngine: r.Tag}, nil
 	case r.Push == nil:
-		image, err := exported(r.path(exportDir))
-		return Result{Image: image, Compressed: r.Compression != ""}, err
+		result, err := exported(r.path(exportDir))
+		result.Compressed = r.Compression != ""
+		return result, err
 	}
 	var metadata struct {
 		Digest *v1.Hash `json:"containerimage.digest"`
@@ -67,8 +69,8 @@ func (b *BuildKit) result(r Request) (Result, error) {
 	return Result{Pushed: metadata.Digest}, nil
 }
 
-// exported opens the one image of an OCI layout, which may sit in an index of its own.
-func exported(dir string) (v1.Image, error) {
+// exported opens the one image of an OCI layout, which may sit in an index with its attestations.
+func exported(dir string) (result Result, err error) {
 	index, err := layout.ImageIndexFromPath(dir)
 	for err == nil {
 		var manifest *v1.IndexManifest
@@ -77,11 +79,34 @@ func exported(dir string) (v1.Image, error) {
 		}
 		first := manifest.Manifests[0]
 		if first.MediaType.IsImage() {
-			return index.Image(first.Digest)
+			if result.Image, err = index.Image(first.Digest); err == nil && len(manifest.Manifests) > 1 {
+				result.Attestations, err = statements(index, manifest.Manifests[1].Digest)
+			}
+			return result, err
 		}
 		index, err = index.ImageIndex(first.Digest)
 	}
-	return nil, errors.Join(errors.New("the builder exported no image"), err)
+	return result, errors.Join(errors.New("the builder exported no image"), err)
+}
+
+func statements(index v1.ImageIndex, attestations v1.Hash) (all [][]byte, err error) {
+	image, err := index.Image(attestations)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := image.Layers()
+	for _, layer := range layers {
+		content, err := layer.Compressed()
+		if err != nil {
+			return nil, err
+		}
+		statement, err := io.ReadAll(content)
+		if content.Close(); err != nil {
+			return nil, err
+		}
+		all = append(all, statement)
+	}
+	return all, err
 }
 
 // logEnd keeps the end of a build's log, where buildx says what failed. Its exit code does not tell.

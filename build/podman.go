@@ -1,6 +1,7 @@
 package build
 
 import (
+	"errors"
 	"os/exec"
 	"slices"
 
@@ -16,6 +17,9 @@ func findPodman(workDir string) (*BuildKit, error) {
 
 // podmanCommand leaves out BuildKit's caches, which Podman cannot read.
 func podmanCommand(_ *BuildKit, r Request) ([]string, error) {
+	if r.Attest != nil {
+		return nil, errors.New("`sbom` and `provenance` come from BuildKit, and this is Podman: leave them out, or build with BuildKit")
+	}
 	// Only Docker's format has HEALTHCHECK, SHELL and ONBUILD.
 	c := commandLine{dockerapi.Podman, "build", "--format=docker", "--identity-label=false"}
 	c.addShared(r)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ const (
 	annotationGenerated   = "imgkey.generated"
 	annotationBuilt       = "imgkey.built"
 	annotationParents     = "imgkey.parents"
+	annotationSteps       = "imgkey.steps"
 	annotationSource      = "org.opencontainers.image.source"
 	annotationRevision    = "org.opencontainers.image.revision"
 	annotationCreated     = "org.opencontainers.image.created"
@@ -55,6 +57,7 @@ type Meta struct {
 	// Built stays the same when the image is copied, and so tells one build of a key from another.
 	Built   time.Time                 `json:"built,omitzero"`
 	Parents map[hashing.Key]time.Time `json:"parents,omitempty"` // the builds that it was built on
+	Steps   []string                  `json:"steps,omitempty"`   // short digests of its Dockerfile's instructions
 }
 
 // BuildTime is Built, or the nearest to it that the image records.
@@ -70,6 +73,7 @@ func (m Meta) BuildTime() time.Time {
 func ReadMeta(annotations map[string]string) Meta {
 	meta := ReadMetaWithoutInputs(annotations)
 	_ = json.Unmarshal([]byte(annotations[annotationInputs]), &meta.Inputs)
+	meta.Steps = slices.Collect(strings.FieldsSeq(annotations[annotationSteps]))
 	return meta
 }
 
@@ -106,6 +110,7 @@ func (m Meta) Annotations() map[string]string {
 		annotationCreated:    m.Published.UTC().Format(time.RFC3339Nano),
 		annotationDetermined: strconv.FormatBool(m.FromCommit),
 		annotationInputs:     text(json.Marshal(m.Inputs)),
+		annotationSteps:      strings.Join(m.Steps, " "),
 		annotationAliases:    text(json.Marshal(m.Aliases)),
 		annotationGenerated:  text(json.Marshal(m.Generated)),
 		annotationParents:    text(json.Marshal(m.Parents)),
@@ -132,7 +137,7 @@ func (i *Image) Annotated(meta Meta) *Image {
 		}
 	}
 	maps.Copy(image.Annotations, ours)
-	image.Children, meta.Inputs = nil, nil
+	image.Children, meta.Inputs, meta.Steps = nil, nil, nil
 	for _, child := range i.Children {
 		image.Children = append(image.Children, child.Annotated(meta))
 	}

@@ -52,8 +52,12 @@ func (r *Resolver) PrepareJob(ctx context.Context, request JobRequest) (*Job, er
 	}
 	if session := r.startLazily(ctx, t, request); session != nil {
 		spelled.Image, ready.Lazy, ready.close = session.Ref(), true, func() error { return r.endLazily(ctx, t, session) }
-	} else if _, err := r.Pull(ctx, strings.Fields(request.Image)...); err != nil {
-		return nil, err
+	} else {
+		pulled, err := r.Pull(ctx, strings.Fields(request.Image)...)
+		if err != nil {
+			return nil, err
+		}
+		spelled.Image = pulled[0].Ref
 	}
 	if ready.Args, err = spelled.Arguments(ctx); err != nil {
 		return nil, errors.Join(err, ready.Close())

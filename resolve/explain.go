@@ -54,7 +54,7 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 		if err != nil {
 			return nil, fmt.Errorf("at %s: %w", against, err)
 		}
-		return image.Inputs.Diff(old.Inputs.SummaryLike(nil)), nil
+		return image.ChangesSince(old), nil
 	}
 	ref := cache.ParseRef(against)
 	if ref.Tag == "" {
@@ -69,7 +69,7 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 	case err == nil && meta.Inputs == nil:
 		return nil, fault.Invalid("%s records no inputs, so imgkey did not publish it: compare with the revision that it was built from", ref)
 	}
-	return image.Inputs.Diff(meta.Inputs), err
+	return image.Changes(meta), err
 }
 
 // recorded reads an image's annotations, from this machine if it has the image and else from its registry.

@@ -17,7 +17,7 @@ import (
 
 // startLazily returns nil if the image is to be pulled, having said why unless there is nothing to fetch.
 func (r *Resolver) startLazily(ctx context.Context, t target.Target, request JobRequest) *lazy.Session {
-	if !request.Lazy || !r.online() {
+	if !request.Lazy || r.registries() == nil {
 		return nil
 	}
 	session, err := r.beginSession(ctx, t, request)
@@ -45,11 +45,15 @@ func (r *Resolver) beginSession(ctx context.Context, t target.Target, request Jo
 	if flag := job.Outlasting(slices.Concat(t.Run.Flags, request.Flags)); flag != "" {
 		return nil, fmt.Errorf("docker's %s does not go with a lazy start", flag)
 	}
+	var repos []string
+	for _, registry := range r.registryNames() {
+		repos = append(repos, t.In(registry).Ref.Repo)
+	}
 	return lazy.Start{
-		Manifest: manifest, Engine: docker, Dir: r.machine.Dir, Share: !request.NoPush, Patience: 3 * r.timeout,
+		Manifest: manifest, Engine: docker, Dir: r.machine.Dir, Share: !request.NoPush && r.online(), Patience: 3 * r.timeout,
 		About: lazy.About{Ref: t.Ref.String(), Digest: image.Digest().String(), Meta: image.Meta(), Owner: r.project.LocalOwner(ctx)},
 		Records: lazy.Records{
-			Registry: r.registry, Repos: slices.Compact([]string{t.Ref.Repo, manifest.Config.Repo}), Command: request.Command, Log: r.log,
+			Registry: r.registry, Repos: repos, Command: request.Command, Log: r.log,
 			Series: fmt.Sprint(t.Variant, " ", manifest.Platform),
 			Owner: func() cache.Meta {
 				origin := r.project.Origin(ctx)

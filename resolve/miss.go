@@ -24,9 +24,9 @@ func (r *Resolver) last(ctx context.Context, t target.Target) cache.Meta {
 		ours := entry.Owner == here || entry.Owner == "" && owner.MayBe(target.OwnerOf(entry.Meta))
 		return ours && cache.ParseRef(entry.Ref).Repo == t.Ref.Repo && entry.Meta.Variant == t.Variant
 	})
-	if r.online() {
+	for _, registry := range r.registryNames() {
 		// A fork, or a shallow clone with no remote, has another name for the same repository.
-		meta, err := publish.Recorded(ctx, r.registry, t.Tag(cache.LastTag, ""))
+		meta, err := publish.Recorded(ctx, r.registry, t.In(registry).Tag(cache.LastTag, ""))
 		if err == nil && meta.Inputs != nil && (meta.Project == "" || meta.Project == owner.Folder) && !meta.Published.Before(last.Published) {
 			return meta
 		}
@@ -37,7 +37,7 @@ func (r *Resolver) last(ctx context.Context, t target.Target) cache.Meta {
 // whyMiss says what differs from the last image of the same name. It needs no history.
 func (r *Resolver) whyMiss(ctx context.Context, t target.Target) string {
 	last := r.last(ctx, t)
-	switch changes := t.Inputs.Diff(last.Inputs); {
+	switch changes := t.Changes(last); {
 	case last.Inputs == nil:
 		return "no earlier image of this name records its inputs"
 	case len(changes) > 0 && last.Revision != "":
@@ -103,7 +103,7 @@ func (r *Resolver) explainAbsence(ctx context.Context, t target.Target, err erro
 	}
 	if committed, err := r.project.TargetAt(ctx, "HEAD", t); r.project.Revision == "" && err == nil && committed.Key != t.Key {
 		return fault.Miss("there is no image for this checkout, because of edits that are not committed:\n  %s\n"+
-			"take the commit's image with --at HEAD, or build this one with `imgkey resolve`", lines(t.Inputs.Diff(committed.Inputs.SummaryLike(nil))))
+			"take the commit's image with --at HEAD, or build this one with `imgkey resolve`", lines(t.ChangesSince(committed)))
 	}
 	return fault.Miss("%s does not exist; %s\nbuild it with `imgkey resolve`, or take another commit's image with --at REV", t.Ref, r.whyMiss(ctx, t))
 }

@@ -80,7 +80,7 @@ func (r *Resolver) splitByPlatform(ctx context.Context, plan []Planned, targets 
 		before := len(split)
 		for n, platform := range platforms {
 			missing := cache.ErrNotFound
-			if r.online() && len(platforms) > 1 {
+			if r.online() && len(platforms) > 1 && !planned.outdated {
 				_, missing = r.registry.Head(ctx, targets[i].Only(platform).Ref)
 			}
 			if missing != nil && !errors.Is(missing, cache.ErrNotFound) {

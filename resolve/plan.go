@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,6 +26,9 @@ type Planned struct {
 	Depth   int      `json:"depth"` // how many parents lie below it: it can be built after all of lesser depth
 	Values  Values   `json:"values,omitempty"`
 	Parents []string `json:"parents,omitempty"`
+	// Reason says why it is a miss.
+	Reason   string `json:"reason,omitempty"`
+	outdated bool
 	// Platform is set by ByPlatform, on a miss.
 	Platform string `json:"platform,omitempty"`
 	// Changes is set by PlanSince, on the images that a change touches.
@@ -35,6 +40,8 @@ type PlanRequest struct {
 	Images []string
 	// ByPlatform gives a miss once for each platform that is missing.
 	ByPlatform bool
+	// MaxAge counts as misses the images that Request.MaxAge would build again.
+	MaxAge time.Duration
 }
 
 // Plan looks up the named images, or all, at once. It adds the missing parents of those that miss.
@@ -45,7 +52,10 @@ func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error)
 // PlanWith is Plan with options. If some images are broken, it returns the others beside the error.
 func (r *Resolver) PlanWith(ctx context.Context, request PlanRequest) ([]Planned, error) {
 	wave, broken := r.targets(ctx, request.Images...)
-	err := r.checkAliases(ctx, wave)
+	wave, refresh, err := r.planRefresh(ctx, Request{Images: request.Images, MaxAge: request.MaxAge}, r.lookups(), wave)
+	if err == nil {
+		err = r.checkAliases(ctx, wave)
+	}
 	var plan []Planned
 	var planned []target.Target
 	seen := map[cache.Ref]bool{}
@@ -53,12 +63,12 @@ func (r *Resolver) PlanWith(ctx context.Context, request PlanRequest) ([]Planned
 		seen[t.Ref] = true
 	}
 	for asked := true; len(wave) > 0 && err == nil; asked = false {
-		var results []Result
-		results, err = r.statuses(ctx, wave)
+		var results []Planned
+		results, err = r.statuses(ctx, wave, refresh)
 		var parents []target.Target
 		for i, t := range wave {
 			if asked || results[i].Status == Miss {
-				plan, planned = append(plan, r.planned(t, results[i])), append(planned, t)
+				plan, planned = append(plan, results[i]), append(planned, t)
 			}
 			for _, parent := range t.Parents {
 				if results[i].Status == Miss && !seen[parent.Ref] {
@@ -85,19 +95,21 @@ func (r *Resolver) planned(t target.Target, result Result) Planned {
 	return planned
 }
 
-func (r *Resolver) statuses(ctx context.Context, targets []target.Target) ([]Result, error) {
-	results := make([]Result, len(targets))
+func (r *Resolver) statuses(ctx context.Context, targets []target.Target, refresh flow.Refresh) ([]Planned, error) {
+	results := make([]Planned, len(targets))
 	lookUps, ctx := errgroup.WithContext(ctx)
 	lookUps.SetLimit(registry.Parallelism)
 	for i, t := range targets {
 		lookUps.Go(func() error {
 			found, _, err := flow.Stat(ctx, r.lookups(), t)
-			if results[i] = resultOf(t, Hit, found); !errors.Is(err, cache.ErrNotFound) {
+			result := &results[i]
+			switch *result = r.planned(t, resultOf(t, Hit, found)); {
+			case refresh.Outdated[t.Ref] != "":
+				result.Status, result.Reason, result.outdated = Miss, "it is due for a refresh", true
+			case !errors.Is(err, cache.ErrNotFound):
 				return err
-			}
-			if r.online() || !r.hasCopy(ctx, t) {
-				results[i].Status = Miss
-				r.explainMiss(ctx, t)
+			case r.online() || !r.hasCopy(ctx, t):
+				result.Status, result.Reason = Miss, strings.NewReplacer(":\n  ", ": ", "\n  ", ", ", "\n", "; ").Replace(r.whyMiss(ctx, t))
 			}
 			return nil
 		})
@@ -131,7 +143,7 @@ func (r *Resolver) PlanSince(ctx context.Context, rev string, names ...string) (
 		case old[0].Ref.Tag == image.Ref.Tag:
 			plan[i].Status, plan[i].Changes = Hit, nil
 		default:
-			if plan[i].Changes = image.Inputs.Diff(old[0].Inputs.SummaryLike(nil)); plan[i].Changes == nil {
+			if plan[i].Changes = image.ChangesSince(old[0]); plan[i].Changes == nil {
 				plan[i].Changes = []string{"its tag changed"}
 			}
 		}

@@ -39,6 +39,11 @@ func (r *Resolver) pull(ctx context.Context, t target.Target) (Result, error) {
 	if t.Ref.IsDigest() {
 		return Result{}, fault.Invalid("the engine cannot give an image a digest as its name: pull it by its tag, or with `docker pull`")
 	}
+	if len(r.tiers()) > 0 { // It keeps the reference that resolve prints.
+		if found, _, err := flow.Stat(ctx, r.lookups(), t); err == nil {
+			t.Ref = found.Ref
+		}
+	}
 	unlock, err := r.gate().Lock(ctx, t)
 	if err != nil {
 		return Result{}, err

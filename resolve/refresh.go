@@ -4,30 +4,60 @@ import (
 	"context"
 	"time"
 
+	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/note"
 	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // planRefresh returns the targets that were asked for, then the children that must follow them, and which of all
 // those are built again.
-func (r *Resolver) planRefresh(ctx context.Context, request Request, asked []target.Target) ([]target.Target, flow.Refresh, error) {
-	if !request.Force {
+func (r *Resolver) planRefresh(ctx context.Context, request Request, lookups []flow.Place, asked []target.Target) (_ []target.Target, _ flow.Refresh, err error) {
+	if !request.Force && request.MaxAge == 0 {
 		return asked, flow.Refresh{}, nil
 	}
 	var children []target.Target
-	if len(request.Images) > 0 && r.project.Configured() {
-		var err error
-		if children, err = r.project.Children(ctx); err != nil && children == nil {
+	if len(request.Images) > 0 {
+		if children, err = r.children(ctx); err != nil {
 			return nil, flow.Refresh{}, err
-		} else if err != nil {
-			r.log.Warnf("some images cannot be told to be children or not, and stay as they are: %v", err)
 		}
 		children, _ = r.onlyPlatform(request.OnlyPlatform, children) // There may be none of that platform.
 	}
-	targets, outdated := flow.Force(asked, children)
-	refresh := flow.Refresh{Outdated: outdated, Since: time.Now(), Mode: flow.Replace}
-	if request.KeepPublished && r.online() && !request.NoPush {
-		refresh.Mode = flow.KeepFirst
+	refresh := flow.Refresh{Since: time.Now(), Mode: flow.Replace}
+	if request.Force {
+		if asked, refresh.Outdated = flow.Force(asked, children); request.KeepPublished && r.online() && !request.NoPush {
+			refresh.Mode = flow.KeepFirst
+		}
+		return asked, refresh, nil
 	}
-	return targets, refresh, nil
+	refresh.Oldest = refresh.Since.Add(-request.MaxAge)
+	asked, refresh.Outdated, err = flow.Ageing{Lookups: lookups, Oldest: refresh.Oldest, Restored: r.restored}.Outdate(ctx, asked, children)
+	return asked, refresh, err
 }
+
+// children returns the images that may build on others.
+func (r *Resolver) children(ctx context.Context) ([]target.Target, error) {
+	if !r.project.Configured() {
+		return nil, nil
+	}
+	children, err := r.project.Children(ctx)
+	if err != nil && children != nil {
+		r.log.Warnf("some images have no key, and stay as they are: %v", err)
+		return children, nil
+	}
+	return children, err
+}
+
+// restored returns when a rollback put an image back, if one did.
+func (r *Resolver) restored(ctx context.Context, image artifact.Artifact) (time.Time, error) {
+	address, published := artifact.Address(image)
+	if !published {
+		return time.Time{}, nil
+	}
+	n, err := note.Read(ctx, r.registry, address)
+	return n.Restored, err
+}
+
+// ParseAge reads an age such as 36h, 14d or 8w, or 0 for no text. name is the setting's, for the error.
+func ParseAge(name, text string) (time.Duration, error) { return config.Text{Value: text}.Age(name) }

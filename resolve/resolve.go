@@ -23,6 +23,8 @@ type Request struct {
 	NoBuilderPush bool
 	// Force builds again with no layer cache and fresh bases, the children too, and replaces what is published.
 	Force bool
+	// MaxAge is Force for the images that were built longer ago than this, once for all who ask.
+	MaxAge time.Duration
 	// KeepPublished makes Force leave a published image in place.
 	KeepPublished bool
 	// TreeTag also sets the tag of the tree-hash step.
@@ -65,7 +67,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, erro
 	if err != nil {
 		return nil, err
 	}
-	targets, refresh, err := r.planRefresh(ctx, request, asked)
+	targets, refresh, err := r.planRefresh(ctx, request, r.lookupsFor(request), asked)
 	if err == nil {
 		err = r.checkAliases(ctx, targets)
 	}
@@ -103,6 +105,8 @@ func (r *Resolver) checkRequest(request Request) error {
 	switch {
 	case request.Force && request.NoBuild:
 		return fault.Invalid("--force builds and --no-build does not: pass one of them")
+	case request.MaxAge != 0 && (request.Force || request.NoBuild):
+		return fault.Invalid("--max-age builds what is old, so it goes with neither --force nor --no-build: `imgkey plan --max-age` only looks")
 	case request.OnlyPlatform != "":
 		return r.needRegistry("--only-platform")
 	case request.Pin:

@@ -51,7 +51,9 @@ type Options struct {
 	KeyMode  KeyMode
 	Flags    Flags
 
-	Registry         string
+	Registry string
+	// ReadFrom lists other registries to look in, between commas. They are never written to.
+	ReadFrom         string
 	InsecureRegistry bool
 	RegistryAPI      registry.API
 	CreateRepository bool          // on ECR, which does not create one on a push
@@ -92,7 +94,8 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		return nil, err
 	}
 	r.project, err = project.Open(project.Options{
-		Dir: dir, Registry: options.Registry, KeyMode: options.KeyMode, Flags: options.Flags,
+		Dir: dir, Registry: options.Registry, ReadFrom: strings.FieldsFunc(options.ReadFrom, func(c rune) bool { return c == ',' }),
+		KeyMode: options.KeyMode, Flags: options.Flags,
 		MemoDir: cacheDir.Path(cachedir.Digests), Log: r.log,
 	})
 	if options.At != "" { // The work tree's config may be broken without that mattering.
@@ -102,7 +105,7 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		return nil, err
 	}
 	r.registry = registry.New(registry.Options{
-		Host: r.project.RegistryHost(), Insecure: options.InsecureRegistry, API: options.RegistryAPI,
+		Host: r.project.RegistryHost(), Own: r.project.Registry, Insecure: options.InsecureRegistry, API: options.RegistryAPI,
 		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
 	})
 	r.machine, r.timeout = r.newMachine(cacheDir), cmp.Or(options.Timeout, registry.DefaultTimeout)
@@ -148,10 +151,12 @@ type Result struct {
 	Ref    string      `json:"ref"`
 	Digest string      `json:"digest,omitempty"` // of its manifest; the engine's ID for an image that never had one
 	Status Status      `json:"status,omitempty"`
+	// Replaced is the digest that the reference had before a refresh or a rollback.
+	Replaced string `json:"replaced,omitempty"`
 }
 
 func resultOf(t target.Target, status Status, found flow.Found) Result {
-	return Result{Name: t.ID(), Key: t.Key, Ref: cmp.Or(found.Ref, t.Ref).String(), Status: status, Digest: found.Digest}
+	return Result{Name: t.ID(), Key: t.Key, Ref: cmp.Or(found.Ref, t.Ref).String(), Status: status, Digest: found.Digest, Replaced: found.Replaced}
 }
 
 // Keys computes the keys of the named images, or of all. It needs no git repository, network or engine.

@@ -3,6 +3,7 @@ package resolve
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/gate"
+	"github.com/imgkey/imgkey/resolve/internal/job"
 	"github.com/imgkey/imgkey/resolve/internal/maker"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/publish"
@@ -48,9 +50,43 @@ func connectOnce() func(context.Context) (*engine.Engine, error) {
 // lookups returns where an image counts as a hit. A registry, if there is one, is the authority.
 func (r *Resolver) lookups() []flow.Place {
 	if r.online() {
-		return []flow.Place{place.Registry{Client: r.registry}}
+		return append([]flow.Place{place.Registry{Client: r.registry}}, r.tiers()...)
 	}
-	return []flow.Place{r.machine}
+	return append([]flow.Place{r.machine}, r.tiers()...)
+}
+
+// lookupsFor adds, for parts, the indexes that hold them.
+func (r *Resolver) lookupsFor(request Request) []flow.Place {
+	if request.OnlyPlatform == "" {
+		return r.lookups()
+	}
+	places := []flow.Place{place.Wholes{Registry: place.Registry{Client: r.registry}}, place.Registry{Client: r.registry}}
+	for _, tier := range r.tiers() {
+		places = append(places, place.WholeIn{Place: tier})
+	}
+	return places
+}
+
+func (r *Resolver) tiers() (places []flow.Place) {
+	for _, name := range r.tierNames() {
+		places = append(places, place.Tier{Registry: place.Registry{Client: r.registry}, Name: name})
+	}
+	return places
+}
+
+func (r *Resolver) tierNames() []string {
+	if r.offline {
+		return nil
+	}
+	return r.project.Tiers
+}
+
+// registryNames returns those that may be asked, the project's own first.
+func (r *Resolver) registryNames() []string {
+	if r.online() {
+		return append([]string{r.project.Registry}, r.tierNames()...)
+	}
+	return r.tierNames()
 }
 
 // sources returns where an image that must exist is taken from.
@@ -60,11 +96,14 @@ func (r *Resolver) registries() (sources []flow.Source) {
 	if r.online() {
 		sources = append(sources, place.Registry{Client: r.registry})
 	}
+	for _, tier := range r.tiers() {
+		sources = append(sources, tier)
+	}
 	return sources
 }
 
 func (r *Resolver) bases() *base.Finder {
-	bases := &base.Finder{Engine: r.machine.Connect, Own: r.project.Registry, Log: r.log}
+	bases := &base.Finder{Engine: r.machine.Connect, Own: r.project.Registry, Tiers: r.tierNames(), Log: r.log}
 	if !r.offline {
 		bases.Registry = r.registry
 	}
@@ -76,15 +115,17 @@ func (r *Resolver) gate() gate.Gate { return gate.Gate{Dir: r.machine.Dir, Log: 
 // newFlow chooses the places, the maker and the gate that a request stands for.
 func (r *Resolver) newFlow(ctx context.Context, request Request, targets []target.Target) flow.Flow {
 	publishes, bases, g := r.online() && !request.NoPush, r.bases(), r.gate()
-	f := flow.Flow{Lookups: r.lookups(), Home: r.machine, Copies: []flow.Source{r.machine}, Jobs: request.Jobs, Missed: r.explainMiss, Log: r.log}
+	f := flow.Flow{Lookups: r.lookupsFor(request), Home: r.machine, Copies: []flow.Source{r.machine}, Jobs: request.Jobs, Missed: r.explainMiss, Log: r.log}
 	if r.online() {
 		g.Registry, g.Publishes, g.Timeout, g.Patience = r.registry, publishes, request.LeaseTimeout, time.Now().Add(request.Wait)
 		f.Copies = append(f.Copies, r.twins(targets))
 	}
 	if publishes {
-		publisher := publish.Publisher{Registry: r.registry, Checkout: r.project, Bases: bases, Dir: r.machine.Dir, Log: r.log, LeaseTimeout: request.LeaseTimeout}
+		publisher := r.publisher(bases)
+		publisher.LeaseTimeout = request.LeaseTimeout
 		f.Home = place.Publishing{Registry: place.Registry{Client: r.registry}, Publisher: publisher, Machine: *r.machine}
-		f.Lookups[0], f.Copies = f.Home, []flow.Source{r.twins(targets), r.parts()}
+		f.Lookups[slices.Index(f.Lookups, flow.Place(place.Registry{Client: r.registry}))] = f.Home
+		f.Copies = []flow.Source{r.twins(targets), r.parts()}
 		if !request.NoBuild { // What only this machine has may be any age, so it takes the same leave as a build.
 			f.Copies = append(f.Copies, r.machine)
 		}
@@ -96,10 +137,18 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 			f.Maker = place.Completing{Maker: m, Parts: r.parts(), Dir: r.machine.Dir}
 		}
 	}
-	if request.OnlyPlatform != "" {
-		f.Lookups = append([]flow.Place{place.Wholes{Place: place.Registry{Client: r.registry}}}, f.Lookups...)
-	}
+	f.Check = r.tester(request)
 	return f
+}
+
+func (r *Resolver) publisher(bases *base.Finder) publish.Publisher {
+	return publish.Publisher{Registry: r.registry, Checkout: r.project, Bases: bases, Tiers: r.tierNames(), Dir: r.machine.Dir, Log: r.log}
+}
+
+func (r *Resolver) tester(request Request) flow.Checker {
+	return job.Tester{
+		Engine: r.machine.Connect, Dir: r.machine.Dir, Root: r.project.Root, Alone: request.Jobs <= 1, Log: r.log,
+	}
 }
 
 func (r *Resolver) twins(targets []target.Target) place.Twins {

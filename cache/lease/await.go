@@ -36,6 +36,7 @@ func (l *Lease) Await(ctx context.Context, turn Turn) (bool, error) {
 		}
 	}
 	var seen State
+	var pulse string
 	start, changed, lost := time.Now(), time.Now(), 0
 	for first := true; ; first = false {
 		looked := time.Now()
@@ -48,10 +49,15 @@ func (l *Lease) Await(ctx context.Context, turn Turn) (bool, error) {
 			l.log.Infof("waiting for %s, which has been building it since %s", state.Holder, state.Since.Format(time.RFC3339))
 		}
 		if state.id != seen.id || state.beat != seen.beat {
-			seen, changed = state, time.Now()
+			seen, changed, pulse = state, time.Now(), ""
 		}
 		timeout := min(max(cmp.Or(state.timeout, l.timeout), minTimeout), 2*max(l.timeout, DefaultTimeout))
 		dead := !state.Free && looked.Sub(changed) > timeout
+		if dead {
+			if last := l.lastPulse(ctx, state.id); last > pulse {
+				pulse, changed, dead = last, time.Now(), false
+			}
+		}
 		vacant := state.Free || dead || state.id == l.id // A write of ours may have landed, and its answer not.
 
 		// A holder publishes before it lets go, so this look must come after the one at the lease.
@@ -130,8 +136,9 @@ func (l *Lease) keepRenewing(ctx context.Context) {
 		for beat := 1; proc.Sleep(ctx, l.renewal()) == nil; beat++ {
 			// A write that was cut short could still land, after the release, and bring the lease back.
 			writing, done := context.WithTimeout(context.WithoutCancel(ctx), writeLimit)
-			if err := l.write(writing, strconv.Itoa(beat%2)); err != nil {
-				l.log.Debugf("renewing the lease: %v", err)
+			// A rewrite of what the tag names already may pass even where tags are immutable.
+			if err := l.write(writing, strconv.Itoa(beat%2)); err != nil && beat%2 == 1 {
+				l.log.Debugf("renewing the lease: %v", errors.Join(err, l.pulse(writing, beat)))
 			}
 			done()
 		}

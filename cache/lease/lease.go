@@ -50,6 +50,7 @@ type Lease struct {
 	id       string
 	since    time.Time
 	written  []v1.Hash
+	seen     map[v1.Hash]State
 	stop     func() // ends the renewals
 }
 
@@ -65,7 +66,7 @@ type Options struct {
 // New returns the lease on a key, not yet taken.
 func New(options Options) *Lease {
 	return &Lease{
-		registry: options.Registry, timeout: max(options.Timeout, minTimeout), log: options.Log, id: rand.Text(),
+		registry: options.Registry, timeout: max(options.Timeout, minTimeout), log: options.Log, id: rand.Text(), seen: map[v1.Hash]State{},
 		ref: cache.Ref{Repo: options.Repo, Tag: cache.Tag{Kind: cache.LeaseTag, ID: options.Key.Hex()}.String()},
 	}
 }
@@ -89,16 +90,24 @@ func Parse(annotations map[string]string) (State, bool) {
 	return state, state.id != ""
 }
 
+// read fetches each manifest only once, since Docker Hub counts a GET as a pull and a HEAD not.
 func (l *Lease) read(ctx context.Context) (State, error) {
-	raw, err := l.registry.Manifest(ctx, l.ref)
+	digest, err := l.registry.Head(ctx, l.ref)
+	if state, known := l.seen[digest]; known && err == nil {
+		return state, nil
+	}
+	var raw []byte
+	if err == nil {
+		raw, err = l.registry.Manifest(ctx, l.ref)
+	}
 	if errors.Is(err, cache.ErrNotFound) {
 		return State{Free: true}, nil
 	} else if err != nil {
 		return State{}, err
 	}
 	doc, err := cache.ParseDocument(raw)
-	state, _ := Parse(doc.Annotations)
-	return state, err
+	l.seen[cache.Hash(raw)], _ = Parse(doc.Annotations)
+	return l.seen[cache.Hash(raw)], err
 }
 
 // manifest has a layer because some registries refuse a manifest with none.

@@ -43,6 +43,13 @@ func listOf(r rootfs.FS) map[string]listed {
 	return files
 }
 
+// Each visits every path, with its size and a digest of all about it but its time.
+func (l *List) Each(visit func(name string, size int64, signature string)) {
+	for name, file := range l.files {
+		visit(name, file.size, file.signature)
+	}
+}
+
 // Image returns the list as an image of its own, which is the one way to keep a blob in any registry.
 func (l *List) Image() (*cache.Image, error) {
 	var packed bytes.Buffer

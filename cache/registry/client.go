@@ -31,6 +31,7 @@ const DefaultTimeout = 20 * time.Second
 // Options configures a Client.
 type Options struct {
 	Host             string // the user's own registry, to which the next three apply
+	Own              string // HOST/PATH, below which a repository may not exist until the user has pushed to it
 	Insecure         bool   // allow plain HTTP and unverified certificates
 	API              API    // found from the host's name if empty
 	CreateRepository bool
@@ -76,6 +77,26 @@ type request struct {
 
 // send makes one attempt at a request. The caller closes the body.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	resp, err := c.sendAs(ctx, r)
+	// Quay and Docker Hub say that a repository does not exist only to who may create it. Quay knows no right to delete.
+	mayBeNew := r.access == "" && IsDenied(err) && c.options.Own != "" && strings.HasPrefix(r.repo, c.options.Own+"/")
+	if mayBeNew || r.access == remove && errors.Is(err, errNoToken) {
+		r.access = push
+		if resp, again := c.sendAs(ctx, r); !IsDenied(again) && !errors.Is(again, errNoToken) {
+			return resp, again
+		}
+	}
+	return resp, err
+}
+
+// noToken is a refusal of a token, as opposed to one of a request.
+type noToken struct{ error }
+
+var errNoToken = errors.New("no token")
+
+func (n noToken) Unwrap() []error { return []error{n.error, errNoToken} }
+
+func (c *Client) sendAs(ctx context.Context, r request) (*http.Response, error) {
 	repo, host, err := c.repository(r.repo)
 	if err != nil {
 		return nil, err
@@ -85,7 +106,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		scopes = append(scopes, from.Scope(string(pull)))
 	}
 	client, err := c.session(ctx, repo, host, scopes)
-	if err != nil {
+	if status(err) != 0 {
+		return nil, noToken{err}
+	} else if err != nil {
 		return nil, err
 	}
 	address := r.path
@@ -168,7 +191,7 @@ func (c *Client) session(ctx context.Context, repo name.Repository, h *host, sco
 		if client, ok := c.sessions.Load(id); ok {
 			return client, nil
 		}
-		authenticated, err := transport.NewWithContext(ctx, repo.Registry, h, transport.NewUserAgent(h.transport, "imgkey"), scopes)
+		authenticated, err := transport.NewWithContext(ctx, repo.Registry, h, transport.NewUserAgent(h.forSessions, "imgkey"), scopes)
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,9 @@ import (
 // ErrLastVersion means that the registry will not delete the only tagged image of a repository.
 var ErrLastVersion = errors.New("GitHub does not delete a package's last tagged version: delete the package itself")
 
+// ErrPopular means that the registry will not delete an image, because so many have pulled it.
+var ErrPopular = errors.New("GitHub does not delete a public version with over 5,000 downloads")
+
 // Delete removes a manifest, and with it every tag on it. One that is gone already is no error.
 // Its tags are for the registries that want them removed first.
 func (c *Client) Delete(ctx context.Context, repo string, digest v1.Hash, tags ...string) error {
@@ -38,13 +41,15 @@ func (c *Client) Delete(ctx context.Context, repo string, digest v1.Hash, tags .
 			return fault.Registry("%w\nGH_TOKEN or GITHUB_TOKEN needs the scopes read:packages and delete:packages", err)
 		} else if status(err) == http.StatusBadRequest && strings.Contains(err.Error(), "last tagged version") {
 			return fault.Registry("%w", ErrLastVersion)
+		} else if status(err) == http.StatusBadRequest && strings.Contains(err.Error(), "downloads cannot be deleted") {
+			return fault.Registry("%w", ErrPopular)
 		}
 		return err
 	case Distribution:
 	}
 
 	err = c.deleteManifest(ctx, ref)
-	if code := status(err); (code == http.StatusBadRequest || code == http.StatusConflict) && len(tags) > 0 {
+	if code := status(err); (code == http.StatusBadRequest || code == http.StatusConflict || code == http.StatusForbidden) && len(tags) > 0 {
 		for _, tag := range tags {
 			if now, err := c.Head(ctx, ref.With(tag)); err != nil || now != digest {
 				continue // It may have moved on to another image since it was listed.

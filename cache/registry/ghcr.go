@@ -34,7 +34,7 @@ func (g *ghcrAPI) deleteVersion(ctx context.Context, repository string, digest v
 	defer g.mu.Unlock()
 	id := repository + "@" + digest.String()
 	if g.versions[id] == "" {
-		if err := g.list(ctx, repository, retry); err != nil || g.versions[id] == "" {
+		if err := g.list(ctx, repository, id, retry); err != nil || g.versions[id] == "" {
 			return cmp.Or(err, cache.ErrNotFound)
 		}
 	}
@@ -50,7 +50,8 @@ type packageVersion struct {
 	Name string // the digest
 }
 
-func (g *ghcrAPI) list(ctx context.Context, repository string, retry retrier) error {
+// list stops after the first page if that has what is wanted. The newest come first, and a lease is among them.
+func (g *ghcrAPI) list(ctx context.Context, repository, wanted string, retry retrier) error {
 	if g.versions == nil {
 		g.versions = map[string]string{}
 	}
@@ -58,7 +59,7 @@ func (g *ghcrAPI) list(ctx context.Context, repository string, retry retrier) er
 	for _, kind := range []string{"orgs", "users"} {
 		base := fmt.Sprintf("/%s/%s/packages/container/%s/versions", kind, owner, url.PathEscape(name))
 		var err error
-		for query := "per_page=100"; query != "" && err == nil; {
+		for query, pages := "per_page=100", 0; query != "" && err == nil && (pages != 1 || g.versions[wanted] == ""); pages++ {
 			err = retry(func() error {
 				var page []packageVersion
 				header, err := g.call(ctx, http.MethodGet, base+"?"+query, &page)

@@ -3,12 +3,15 @@ package registry
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -42,12 +45,25 @@ func newGuard(insecure bool, timeout time.Duration) *guard {
 	// With a TLS config of its own the transport keeps to HTTP/1.1, so parallel ranges get a connection each.
 	return &guard{insecure: insecure, timeout: timeout, inner: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		TLSClientConfig:     &tls.Config{InsecureSkipVerify: insecure}, //nolint:gosec // The user asked for it.
+		TLSClientConfig:     &tls.Config{InsecureSkipVerify: insecure, RootCAs: roots()}, //nolint:gosec // The user asked for it.
 		MaxIdleConnsPerHost: Parallelism,
 		IdleConnTimeout:     30 * time.Second,
 		DisableCompression:  true,
 		WriteBufferSize:     64 << 10,
 	}}
+}
+
+// roots adds the authorities of SSL_CERT_FILE on macOS, where Go overlooks it. It is nil for the system's alone.
+func roots() *x509.CertPool {
+	file := os.Getenv("SSL_CERT_FILE")
+	if runtime.GOOS != "darwin" || file == "" {
+		return nil
+	}
+	pool, err := x509.SystemCertPool()
+	if added, unreadable := os.ReadFile(file); err == nil && unreadable == nil {
+		pool.AppendCertsFromPEM(added)
+	}
+	return pool
 }
 
 func isLoopback(hostPort string) bool {
@@ -154,7 +170,7 @@ func retryAfter(header http.Header) time.Duration {
 	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
 		return time.Until(at)
 	}
-	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil {
+	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
 		return time.Until(time.Unix(reset, 0))
 	}
 	return 0

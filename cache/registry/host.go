@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -31,11 +32,12 @@ var errHelperStalled = errors.New("the credential helper gave no answer")
 
 // host is one registry. It is the authenticator of all its sessions, so that new credentials reach them all.
 type host struct {
-	registry  name.Registry
-	api       API
-	transport *guard
-	ecr       ecrAPI
-	ghcr      ghcrAPI
+	registry    name.Registry
+	api         API
+	transport   *guard
+	forSessions http.RoundTripper
+	ecr         ecrAPI
+	ghcr        ghcrAPI
 
 	shakesHands atomic.Bool // before every request, and not only when it must
 
@@ -62,6 +64,9 @@ func newHost(registry name.Registry, options Options) *host {
 	}
 	h.shakesHands.Store(insecure || h.api != Distribution || registry.RegistryStr() == name.DefaultRegistry)
 	h.transport = newGuard(insecure, options.Timeout)
+	if h.forSessions = h.transport; own {
+		h.forSessions = &privateRealm{inner: h.transport}
+	}
 	h.ecr.host, h.ghcr.host = h, h
 	return h
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -89,6 +90,9 @@ func IsDenied(err error) bool {
 	return status(err) == http.StatusUnauthorized || status(err) == http.StatusForbidden
 }
 
+// IsUnsupported reports whether the registry refused a manifest for its media type.
+func IsUnsupported(err error) bool { return status(err) == http.StatusUnsupportedMediaType }
+
 func isFinal(err error) bool {
 	if _, ok := errors.AsType[transient](err); ok {
 		return false
@@ -101,6 +105,9 @@ func isFinal(err error) bool {
 func advice(h *host, err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "\nname its certificate authority in SSL_CERT_FILE, or pass --insecure-registry"
+	}
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable || strings.Contains(err.Error(), "dial tcp") {
+		return "\nthe registry cannot be reached: check its name and the network, or pass --offline to do without it"
 	}
 	if !IsDenied(err) {
 		return ""

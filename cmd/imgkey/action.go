@@ -17,6 +17,7 @@ import (
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
+	"github.com/imgkey/imgkey/internal/proc"
 	"github.com/imgkey/imgkey/resolve"
 )
 
@@ -63,6 +64,9 @@ func (in *inputs) minutes(name string) time.Duration {
 func runAction(c *cli.Context) error {
 	in := &inputs{}
 	options, err := readOptions(c)
+	if err != nil {
+		return err
+	}
 	options.Dir, options.CreateRepository = in.text("working-directory"), in.yes("create-repository")
 	name, folder := in.text("docker-image-name"), cmp.Or(in.text("docker-build-dir"), ".ci/docker")
 	request := resolve.Request{
@@ -71,12 +75,16 @@ func runAction(c *cli.Context) error {
 		LeaseTimeout: c.Duration("lease-timeout"), RetryDelay: max(1, c.Duration("retry-delay")), NoBuilderPush: c.Bool("no-builder-push"),
 		OnlyPlatform: in.text("only-platform"),
 	}
+	options.ReadFrom = cmp.Or(strings.Join(strings.Fields(in.text("read-from")), ","), options.ReadFrom)
+	if request.MaxAge, err = resolve.ParseAge("the input max-age", in.text("max-age")); err != nil {
+		return err
+	}
 	custom, pull := in.text("use-custom-docker-registry") == "" || in.yes("use-custom-docker-registry"), in.yes("pull")
 	if name == "" {
 		in.err = cmp.Or(in.err, fault.Invalid("the input docker-image-name is required"))
 	}
-	if err := cmp.Or(err, in.err); err != nil {
-		return err
+	if in.err != nil {
+		return in.err
 	}
 
 	script := filepath.Join(folder, cmp.Or(in.text("docker-build-script"), "build.sh"))
@@ -86,7 +94,7 @@ func runAction(c *cli.Context) error {
 		if in.text("run") != "" {
 			return fault.Invalid("the input run needs an image of this repository, and there is no imgkey.yaml or build script")
 		}
-		return passThrough(c, name, pull)
+		return passThrough(c, options, name, pull)
 	}
 	options.KeyMode = cmp.Or(resolve.KeyMode(in.text("key-mode")), options.KeyMode)
 	if !configured {
@@ -103,6 +111,11 @@ func runAction(c *cli.Context) error {
 		if got := (git.Repo{Dir: filepath.Join(options.Dir, folder)}).Ask(c.Context, "rev-parse", "--verify", "HEAD:./"); got != want {
 			return errors.New("ci-docker-hash is " + strconv.Quote(want) + ", and the tree hash of " + folder + " is " + got)
 		}
+	}
+	// The tree-hash step gives these to its script.
+	_, prefix, _ := strings.Cut(name, ":")
+	for variable, input := range map[string]string{"REPO_NAME": in.text("repo-name"), "DOCKER_REGISTRY": in.text("docker-registry"), "CUSTOM_TAG_PREFIX": prefix} {
+		os.Setenv(variable, input)
 	}
 	if request.Images = []string{name}; c.Bool("job") {
 		return runForAction(c, options, resolve.JobRequest{
@@ -124,8 +137,9 @@ func resolveForAction(c *cli.Context, options resolve.Options, request resolve.R
 		return err
 	}
 	defer resolver.Close()
-	if err := resolver.LogInDocker(c.Context); err != nil {
-		logOf(c).Warnf("docker is not logged in to ECR: %v", err)
+	logInToECR(c, resolver)
+	if keys, _ := resolver.Keys(c.Context, request.Images...); len(keys) == 1 { // Resolve says what is wrong.
+		os.Setenv("DOCKER_IMAGE", keys[0].Ref)
 	}
 	results, err := resolver.Resolve(c.Context, request)
 	// An image that was built here and not published must not give way to the registry's older one.
@@ -139,7 +153,13 @@ func resolveForAction(c *cli.Context, options resolve.Options, request resolve.R
 	if err != nil {
 		return err
 	}
-	return errors.Join(printRefs(c, results), reportToActions(results))
+	return errors.Join(printRefs(c, results), reportToActions(results), showRefreshes(c, resolver, results))
+}
+
+func logInToECR(c *cli.Context, resolver *resolve.Resolver) {
+	if err := resolver.LogInDocker(c.Context); err != nil {
+		logOf(c).Warnf("docker is not logged in to ECR: %v", err)
+	}
 }
 
 func runForAction(c *cli.Context, options resolve.Options, request resolve.JobRequest) error {
@@ -152,12 +172,21 @@ func runForAction(c *cli.Context, options resolve.Options, request resolve.JobRe
 }
 
 // passThrough hands on a name that is not this repository's to build.
-func passThrough(c *cli.Context, name string, pull bool) error {
+func passThrough(c *cli.Context, options resolve.Options, name string, pull bool) error {
 	logOf(c).Infof("the name passes through: there is no imgkey.yaml or build script, or the custom registry is off")
-	if pull {
-		if err := dockerPull(c, name); err != nil {
+	if host, _, _ := strings.Cut(name, "/"); strings.Contains(host, ".dkr.ecr") {
+		options.Registry = host
+		if resolver, err := resolve.Open(c.Context, options); err == nil {
+			defer resolver.Close()
+			logInToECR(c, resolver)
+		}
+	}
+	for attempt := 1; pull; attempt++ {
+		err := dockerPull(c, name)
+		if err != nil && (attempt == resolve.DefaultBuildAttempts || proc.Sleep(c.Context, min(10*time.Second, c.Duration("retry-delay"))) != nil) {
 			return err
 		}
+		pull = err != nil
 	}
 	return actions.SetOutputs(map[string]string{"docker-image": name, "status": "skipped"})
 }

@@ -64,19 +64,13 @@ func completionCommand() *cli.Command {
 func candidates(c *cli.Context, words []string) (found []string) {
 	command := c.App.Command(words[0])
 	if len(words) == 1 || command == nil {
-		for _, command := range c.App.VisibleCommands() {
-			found = append(found, command.Name)
-		}
-		return found
+		return commandNames(c.App)
 	}
 	previous := words[len(words)-2]
 	switch _, isValue := lookUpFlag(command.Flags, previous); {
 	case isValue && isFlag(previous):
 	case strings.HasPrefix(words[len(words)-1], "-"):
-		for _, flag := range command.VisibleFlags() {
-			name := flag.Names()[0]
-			found = append(found, strings.Repeat("-", min(2, len(name)))+name)
-		}
+		found = flagNames(command)
 	case strings.Contains(command.ArgsUsage, "IMAGE"):
 		if resolver, err := resolve.Open(c.Context, resolve.Options{CacheDir: os.Getenv("IMGKEY_CACHE_DIR")}); err == nil {
 			defer resolver.Close()

@@ -15,9 +15,10 @@ import (
 
 // The headings under which help lists the shared flags.
 const (
-	placeGroup    = "Place:"
+	placeGroup    = "Where:"
 	registryGroup = "Registry:"
-	imageGroup    = "An image with no config, or on top of it:"
+	imageGroup    = "The image, with no config or on top of it:"
+	builderGroup  = "The build, outside the key:"
 	outputGroup   = "Output:"
 )
 
@@ -55,6 +56,9 @@ func withProject(own ...cli.Flag) []cli.Flag {
 	return withCommon(append(own,
 		text(placeGroup, "at", "read the project from the git revision `REV`, not from the work tree"),
 		text(placeGroup, "key-mode", "tag by `MODE`: content, or git-tree as the tree-hash step does", "IMGKEY_KEY_MODE"),
+		&cli.StringSliceFlag{
+			Category: registryGroup, Name: "read-from", Usage: "also look in `HOST/PATH`, and never write there", EnvVars: []string{"IMGKEY_READ_FROM"},
+		},
 		toggle(registryGroup, "offline", "ask no registry"),
 		toggle(registryGroup, "insecure-registry", "allow plain HTTP and unverified certificates", "IMGKEY_INSECURE_REGISTRY"),
 		text(registryGroup, "registry-api", "take the registry for `KIND`: distribution, ecr or ghcr (default: by its name)", "IMGKEY_REGISTRY_API"),
@@ -82,17 +86,17 @@ func withBuilder(own ...cli.Flag) []cli.Flag { return withProject(append(own, bu
 
 func builderFlags() []cli.Flag {
 	return []cli.Flag{
-		list(imageGroup, "secret", "give the build the secret `id=ID,src=PATH` or id=ID,env=NAME"),
-		list(imageGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
-		text(imageGroup, "network", "run the build's steps on the network `MODE`"),
-		text(imageGroup, "shm-size", "give the build's steps a /dev/shm of `SIZE`"),
-		list(imageGroup, "label", "give the image the label `NAME=VALUE`"),
-		list(imageGroup, "annotation", "give its manifest the annotation `NAME=VALUE`"),
-		list(imageGroup, "allow", "grant the build the entitlement `NAME`"),
-		list(imageGroup, "add-host", "let the build's steps find `HOST:IP`"),
-		list(imageGroup, "ulimit", "give the build's steps the limit `NAME=SOFT:HARD`"),
-		list(imageGroup, "cache-from", "let BuildKit read its cache from `SOURCE`"),
-		list(imageGroup, "cache-to", "let BuildKit write its cache to `DEST`"),
+		list(builderGroup, "secret", "give the build the secret `id=ID,src=PATH` or id=ID,env=NAME"),
+		list(builderGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
+		text(builderGroup, "network", "run the build's steps on the network `MODE`"),
+		text(builderGroup, "shm-size", "give the build's steps a /dev/shm of `SIZE`"),
+		list(builderGroup, "label", "give the image the label `NAME=VALUE`"),
+		list(builderGroup, "annotation", "give its manifest the annotation `NAME=VALUE`"),
+		list(builderGroup, "allow", "grant the build the entitlement `NAME`"),
+		list(builderGroup, "add-host", "let the build's steps find `HOST:IP`"),
+		list(builderGroup, "ulimit", "give the build's steps the limit `NAME=SOFT:HARD`"),
+		list(builderGroup, "cache-from", "let BuildKit read its cache from `SOURCE`"),
+		list(builderGroup, "cache-to", "let BuildKit write its cache to `DEST`"),
 	}
 }
 
@@ -101,7 +105,7 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 		Dir: c.String("C"), At: c.String("at"), CacheDir: c.String("cache-dir"), KeyMode: resolve.KeyMode(c.String("key-mode")),
 		Registry: c.String("registry"), InsecureRegistry: c.Bool("insecure-registry"), RegistryAPI: registry.API(c.String("registry-api")),
 		CreateRepository: c.Bool("create-repository"), Timeout: c.Duration("timeout"), Offline: c.Bool("offline"),
-		Log: c.App.ErrWriter, Quiet: c.Bool("quiet"), Verbose: c.Bool("verbose"),
+		ReadFrom: strings.Join(c.StringSlice("read-from"), ","), Log: c.App.ErrWriter, Quiet: c.Bool("quiet"), Verbose: c.Bool("verbose"),
 		Flags: resolve.Flags{
 			Context: c.String("context"), Dockerfile: c.String("file"), Script: c.String("script"), Target: c.String("target"),
 			Platforms: c.StringSlice("platform"), Inputs: c.StringSlice("input"), Args: map[string]string{}, Contexts: map[string]string{},

@@ -8,7 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -73,36 +76,75 @@ func newApp() *cli.App {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
+	cli.HelpPrinter = printHelp
 	app := &cli.App{
 		Name:        "imgkey",
-		Usage:       "find the container image that belongs to a checkout, and build it only if there is none",
 		UsageText:   "imgkey COMMAND [IMAGE...] [flags]",
-		Description: "Example:\n   docker run \"$(imgkey resolve ci)\"",
+		Description: "imgkey finds the container image that belongs to a checkout, and builds it only if there is none." + example(`docker run "$(imgkey resolve ci)"`),
 		Version:     version,
-		Commands: []*cli.Command{
-			resolveCommand(), keyCommand(), explainCommand(), planCommand(), lockCommand(), pullCommand(), runCommand(),
-			exportCommand(), importCommand(), lsCommand(), pruneCommand(), verifyCommand(), initCommand(),
-			completionCommand(), actionCommand(),
-		},
+		Commands: slices.Concat(
+			grouped("Get an image:", resolveCommand(), pullCommand(), runCommand(), exportCommand(), importCommand()),
+			grouped("Understand it:", keyCommand(), explainCommand(), planCommand(), diffCommand()),
+			grouped("Look after the cache:", lsCommand(), pruneCommand(), verifyCommand(), rollbackCommand(), promoteCommand()),
+			grouped("Set up:", initCommand(), lockCommand(), doctorCommand(), completionCommand(), actionCommand()),
+		),
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              usageError,
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return fault.Invalid("there is no command %q: see `imgkey --help`", c.Args().First())
+				return fault.Invalid("there is no command %q: %s", c.Args().First(), nearOrHelp(c.Args().First(), commandNames(c.App), "imgkey"))
 			}
 			return cli.ShowAppHelp(c)
 		},
 	}
-	for _, command := range app.Commands {
-		command.OnUsageError, command.HideHelpCommand = usageError, true
-	}
 	return app
 }
 
-func usageError(c *cli.Context, err error, _ bool) error {
-	return fault.Invalid("%w: see `%s --help`", err, c.Command.HelpName)
+func grouped(heading string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category, command.OnUsageError, command.HideHelpCommand = heading, usageError, true
+	}
+	return commands
 }
 
+func commandNames(app *cli.App) (names []string) {
+	for _, command := range app.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	return names
+}
+
+func flagNames(command *cli.Command) (names []string) {
+	for _, flag := range command.VisibleFlags() {
+		name := flag.Names()[0]
+		names = append(names, strings.Repeat("-", min(2, len(name)))+name)
+	}
+	return names
+}
+
+func nearOrHelp(word string, choices []string, command string) string {
+	bare := make([]string, len(choices))
+	for i, choice := range choices {
+		bare[i] = strings.TrimLeft(choice, "-")
+	}
+	if i := slices.Index(bare, ui.Nearest(word, bare)); i >= 0 {
+		return "did you mean " + choices[i] + "?"
+	}
+	return "see `" + command + " --help`"
+}
+
+// usageError puts the complaints of package flag into our words.
+func usageError(c *cli.Context, err error, _ bool) error {
+	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		return fault.Invalid("%s has no flag --%s: %s", c.Command.HelpName, name, nearOrHelp(name, flagNames(c.Command), c.Command.HelpName))
+	}
+	complaint := regexp.MustCompile(`^invalid (?:boolean )?value (".*") for (?:flag )?-(\S+): .*`).ReplaceAllString(err.Error(), "--$2 cannot be $1")
+	complaint = regexp.MustCompile(`^flag needs an argument: -(.*)`).ReplaceAllString(complaint, "--$1 needs a value")
+	return fault.Invalid("%s: see `%s --help`", complaint, c.Command.HelpName)
+}
+
+const exampleHeading = "\n\nExample:\n  "
+
 // example formats the end of a command's help.
-func example(lines string) string { return "\n\nExample:\n   " + lines }
+func example(lines string) string { return exampleHeading + lines }

@@ -37,11 +37,18 @@ func printLines(w io.Writer, lines []string) error {
 }
 
 func printTable(w io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		fmt.Fprintln(table, ui.Escape(strings.Join(row, "\t")))
 	}
-	return table.Flush()
+	table.Flush()
+	for line := range strings.Lines(text.String()) {
+		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " \n")); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // printRefs prints the reference of each image that exists.

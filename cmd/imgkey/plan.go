@@ -2,17 +2,15 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/actions"
+	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve"
 )
 
@@ -24,72 +22,68 @@ func planCommand() *cli.Command {
 		Description: "It builds nothing. Under GitHub Actions it sets the output `any`, and for each depth N of parents\n" +
 			"`matrix-N` and `any-N`." + example("imgkey plan --since origin/main"),
 		Flags: withBuilder(
-			text("", "since", "ask no registry: count as a miss each image that has changed since `REV`"),
+			text("", "since", "ask no registry: show which images have changed since `REV`"),
+			maxAgeFlag(),
+			toggle("", "by-platform", "give a miss once for each platform that is missing"),
+			toggle("", "graph", "print the images as a tree of parents and children"),
 			toggle("", "matrix", "print the outputs as NAME=VALUE lines"),
 		),
 		Action: opened(plan),
 	}
 }
 
-func plan(ctx context.Context, in invocation) (err error) {
-	var planned []resolve.Planned
+func lookUp(ctx context.Context, in invocation) ([]resolve.Planned, error) {
+	maxAge, err := resolve.ParseAge("--max-age", in.String("max-age"))
+	switch {
+	case err != nil:
+		return nil, err
+	case !in.IsSet("since"):
+		return in.resolver.PlanWith(ctx, resolve.PlanRequest{Images: in.Args().Slice(), ByPlatform: in.Bool("by-platform"), MaxAge: maxAge})
+	case maxAge != 0 || in.Bool("by-platform"):
+		return nil, fault.Invalid("--since asks no registry, so it goes with neither --max-age nor --by-platform")
+	}
+	return in.resolver.PlanSince(ctx, in.String("since"), in.Args().Slice()...)
+}
+
+func plan(ctx context.Context, in invocation) error {
+	planned, broken := lookUp(ctx, in)
+	if planned == nil {
+		return broken
+	}
+	status := func(image resolve.Planned) string { return string(image.Status) }
+	rows := [][]string{{"IMAGE", "STATUS", "REFERENCE", "WHY"}}
 	if in.IsSet("since") {
-		planned, err = in.resolver.PlanSince(ctx, in.String("since"), in.Args().Slice()...)
-	} else {
-		planned, err = in.resolver.Plan(ctx, in.Args().Slice()...)
+		words := map[resolve.Status]string{resolve.Hit: "unchanged", resolve.Miss: "changed"}
+		status, rows = func(image resolve.Planned) string { return words[image.Status] }, [][]string{{"IMAGE", "STATUS", "CHANGES"}}
 	}
-	if err != nil {
-		return err
-	}
-	rows := [][]string{{"IMAGE", "STATUS", "REFERENCE"}}
 	for _, image := range planned {
-		rows = append(rows, []string{image.Name, string(image.Status), image.Ref})
+		row := []string{image.Name, status(image), image.Ref, image.Reason}
 		if in.IsSet("since") {
-			rows[0][2], rows[len(rows)-1][2] = "CHANGES", strings.Join(image.Changes, ", ")
+			row = append(row[:2], ui.Abridge(image.Changes, ", "))
+		} else if image.Platform != "" {
+			row[3] = image.Platform + ": " + row[3]
 		}
+		rows = append(rows, row)
 	}
+	graph := newGraph(planned, status)
 	outputs, err := matrices(planned)
-	if err := errors.Join(err, actions.SetOutputs(outputs), actions.AddTable(rows)); err != nil {
-		return err
+	if err = errors.Join(err, actions.SetOutputs(outputs), actions.AddTable(rows)); err == nil && graph.hasEdges() {
+		err = actions.AddMermaid(graph.mermaid())
 	}
 	switch {
+	case err != nil:
 	case in.Bool("json"):
-		return printJSON(in.App.Writer, planned)
+		err = printJSON(in.App.Writer, planned)
 	case in.Bool("matrix"):
 		var lines []string
 		for _, name := range slices.Sorted(maps.Keys(outputs)) {
 			lines = append(lines, name+"="+outputs[name])
 		}
-		return printLines(in.App.Writer, lines)
+		err = printLines(in.App.Writer, lines)
+	case in.Bool("graph"):
+		err = printTable(in.App.Writer, graph.tree())
+	default:
+		err = printTable(in.App.Writer, rows)
 	}
-	return printTable(in.App.Writer, rows)
-}
-
-// cell is one job of a GitHub matrix.
-type cell struct {
-	Image  string         `json:"image"`
-	Key    hashing.Key    `json:"key"`
-	Ref    string         `json:"ref"`
-	Values resolve.Values `json:"values,omitempty"`
-}
-
-func matrices(planned []resolve.Planned) (map[string]string, error) {
-	var byDepth [][]cell
-	for _, image := range planned {
-		for len(byDepth) <= image.Depth {
-			byDepth = append(byDepth, []cell{})
-		}
-		if image.Status == resolve.Miss {
-			byDepth[image.Depth] = append(byDepth[image.Depth], cell{image.Name, image.Key, image.Ref, image.Values})
-		}
-	}
-	outputs := map[string]string{"any": strconv.FormatBool(len(slices.Concat(byDepth...)) > 0)}
-	for depth, cells := range byDepth {
-		matrix, err := json.Marshal(map[string][]cell{"include": cells})
-		if err != nil {
-			return nil, err
-		}
-		outputs["matrix-"+strconv.Itoa(depth)], outputs["any-"+strconv.Itoa(depth)] = string(matrix), strconv.FormatBool(len(cells) > 0)
-	}
-	return outputs, nil
+	return errors.Join(broken, err)
 }

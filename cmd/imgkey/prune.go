@@ -17,13 +17,14 @@ func pruneCommand() *cli.Command {
 		Usage:     "show what can be deleted, and with --yes delete it",
 		ArgsUsage: "[IMAGE...]",
 		Description: "Each rule overrides that of the `prune` section of imgkey.yaml. What this checkout needs always stays." +
-			example("imgkey prune --remote --keep-refs main --keep-refs 'release/*' --older-than 14d --yes"),
+			example("imgkey prune --remote --keep-refs main --older-than 14d --yes"),
 		Flags: withScope(
 			toggle("", "yes", "delete, and not only show"),
 			list("", "keep-refs", "keep what the branches, tags or other refs that match `PATTERN` need"),
 			text("", "keep-commits", "keep what the last `N` commits of each of those, or of HEAD, need"),
 			list("", "keep-tags", "keep the images with a tag or NAME:TAG that matches `PATTERN`"),
 			text("", "keep-last", "keep the last `N` of each image"),
+			text("", "keep-replaced", "keep what a refresh replaced for `AGE`, or with 0 not at all (default: 7d)"),
 			text("", "older-than", "of the rest, delete what was published, or here last used, over `AGE` ago"),
 			text("", "max-size", "of the rest, delete the least recently used until all fits in `SIZE`"),
 			text("", "build-cache", "also trim the engine's BuildKit cache to `SIZE`"),
@@ -38,7 +39,8 @@ func prune(ctx context.Context, in invocation) error {
 	}
 	plan, err := in.resolver.PlanPrune(ctx, in.scope(), resolve.Rules{
 		KeepRefs: in.commaList("keep-refs"), KeepTags: in.commaList("keep-tags"), KeepCommits: in.String("keep-commits"),
-		KeepLast: in.String("keep-last"), OlderThan: in.String("older-than"), MaxSize: in.String("max-size"), BuildCache: in.String("build-cache"),
+		KeepReplaced: in.String("keep-replaced"),
+		KeepLast:     in.String("keep-last"), OlderThan: in.String("older-than"), MaxSize: in.String("max-size"), BuildCache: in.String("build-cache"),
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -24,6 +25,7 @@ func resolveCommand() *cli.Command {
 			toggle("", "no-push", "keep what is built on this machine"),
 			noBuilderPushFlag(),
 			toggle("", "force", "build again with no layer cache and fresh bases, the children too, and replace what is published"),
+			maxAgeFlag(),
 			text("", "only-platform", "build and publish only the part for `OS/ARCH`; the last part joins them all"),
 			toggle("", "pin", "print REF@DIGEST, once the image's recorded key is checked"),
 			toggle("", "tree-tag", "also set the tag of the tree-hash step, for jobs that still look for it"),
@@ -36,8 +38,12 @@ func resolveCommand() *cli.Command {
 			retryDelayFlag(),
 		),
 		Action: opened(func(ctx context.Context, in invocation) error {
+			maxAge, err := resolve.ParseAge("--max-age", in.String("max-age"))
+			if err != nil {
+				return err
+			}
 			results, err := in.resolver.Resolve(ctx, resolve.Request{
-				Images: in.Args().Slice(), NoBuild: in.Bool("no-build"), NoPush: in.Bool("no-push"), Force: in.Bool("force"),
+				Images: splitNames(in.Args().Slice()), MaxAge: maxAge, NoBuild: in.Bool("no-build"), NoPush: in.Bool("no-push"), Force: in.Bool("force"),
 				NoBuilderPush: in.Bool("no-builder-push"), Pin: in.Bool("pin"), TreeTag: in.Bool("tree-tag"), Jobs: in.Int("jobs"),
 				OnlyPlatform: in.String("only-platform"), Wait: in.Duration("wait"), LeaseTimeout: in.Duration("lease-timeout"),
 				BuildTimeout: in.Duration("build-timeout"), BuildAttempts: in.Int("build-attempts"), RetryDelay: max(1, in.Duration("retry-delay")),
@@ -45,13 +51,25 @@ func resolveCommand() *cli.Command {
 			if len(results) == 0 {
 				return err
 			}
-			return errors.Join(err, printRefs(in.Context, results), reportToActions(results))
+			return errors.Join(err, printRefs(in.Context, results), reportToActions(results), showRefreshes(in.Context, in.resolver, results))
 		}),
 	}
 }
 
+func maxAgeFlag() cli.Flag {
+	return text("", "max-age", "refresh the images that were built over `AGE` ago, such as 7d, and their children")
+}
+
 func noBuilderPushFlag() cli.Flag {
 	return toggle(registryGroup, "no-builder-push", "upload from this machine, for a builder that cannot reach the registry", "IMGKEY_NO_BUILDER_PUSH")
+}
+
+// splitNames lets one argument name several images, as a cell of a large matrix does. An empty one stays, and is refused.
+func splitNames(args []string) (names []string) {
+	for _, arg := range args {
+		names = append(names, strings.Split(arg, " ")...)
+	}
+	return names
 }
 
 func leaseTimeoutFlag() cli.Flag {

@@ -43,6 +43,14 @@ func AddTable(rows [][]string) error {
 	return appendTo("GITHUB_STEP_SUMMARY", text.String()+"</table>\n\n")
 }
 
+// HasSummary reports whether there is a step summary to add to.
+func HasSummary() bool { return os.Getenv("GITHUB_STEP_SUMMARY") != "" }
+
+// AddMermaid adds a diagram to the step's summary.
+func AddMermaid(lines []string) error {
+	return appendTo("GITHUB_STEP_SUMMARY", "```mermaid\n"+strings.Join(lines, "\n")+"\n```\n\n")
+}
+
 func appendTo(variable, text string) error {
 	path := os.Getenv(variable)
 	if path == "" {

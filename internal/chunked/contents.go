@@ -130,6 +130,7 @@ func Locate(annotations map[string]string) (Table, error) {
 // File is an entry of a layer.
 type File struct {
 	Header *tar.Header
+	Digest digest.Digest // of its content, if it has any
 	Chunks []Chunk
 }
 
@@ -197,7 +198,7 @@ func fileOf(entries []*entry, at *int64) (File, bool) {
 	if first == nil {
 		return File{}, false
 	}
-	file := File{Header: first.header()}
+	file := File{Header: first.header(), Digest: first.Digest}
 	if file.Header.Typeflag != tar.TypeReg || first.Size == 0 {
 		return file, file.Header.Typeflag != 0
 	}

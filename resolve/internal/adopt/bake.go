@@ -138,6 +138,17 @@ func (e evaluation) image(name string, t *bakeTarget, compose composeFile) Image
 	if isRemote(t.Context) {
 		image.Refused = fault.Invalid("the target %s has the context %s, which is not in this checkout: check it out, or build it with bake", name, fault.Redact(t.Context))
 	}
+	for _, attest := range entries(t.Attest) {
+		fields := strings.Split(attest, ",")
+		options := text(cmp.Or(strings.Join(slices.DeleteFunc(slices.Clone(fields), regexp.MustCompile(`^(type|disabled)=`).MatchString), ","), "true"))
+		switch {
+		case slices.Contains(fields, "disabled=true"):
+		case slices.Contains(fields, "type=sbom"):
+			image.SBOM = options
+		case slices.Contains(fields, "type=provenance"):
+			image.Provenance = options
+		}
+	}
 	if t.NoCache {
 		image.NoCache = texts(config.AllStages)
 	}

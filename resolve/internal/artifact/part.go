@@ -65,7 +65,11 @@ func (m Manifest) offering(ctx context.Context, options pack.Options, offer func
 type OnDisk struct {
 	Image      v1.Image
 	Compressed bool
+	Statements []Statement
 }
+
+// Statement is an in-toto statement about an image, such as its SBOM.
+type Statement = []byte
 
 // Outline implements Part.
 func (d OnDisk) Outline(context.Context) (Outline, error) { return outlineOf(d.Image.ConfigFile()) }

@@ -4,6 +4,7 @@ package base
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -46,6 +47,7 @@ type Finder struct {
 	Engine   func(context.Context) (*engine.Engine, error)
 	Registry *registry.Client // nil if none may be asked
 	Own      string           // the project's registry
+	Tiers    []string         // where else the project's images may be
 	Log      *ui.Log
 
 	asked sync.Map // of func() *Base, by reference and platform
@@ -89,6 +91,11 @@ func (f *Finder) InRegistry(ctx context.Context, written string, platform v1.Pla
 			return nil
 		}
 		manifest, err := f.Registry.GetFor(ctx, Ref(written), platform)
+		if name, ours := strings.CutPrefix(written, f.Own+"/"); ours {
+			for i := 0; i < len(f.Tiers) && errors.Is(err, cache.ErrNotFound); i++ {
+				manifest, err = f.Registry.GetFor(ctx, Ref(f.Tiers[i]+"/"+name), platform)
+			}
+		}
 		var config *v1.ConfigFile
 		if err == nil {
 			config, err = manifest.ConfigFile(ctx)

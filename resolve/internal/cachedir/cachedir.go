@@ -36,6 +36,9 @@ const (
 // name of the build's scratch folder, so that prune can tell whether the build still runs.
 const BuildRepo = "imgkey-build"
 
+// FailedRepo keeps the latest image of each name that failed its test, for a look.
+const FailedRepo = "localhost/imgkey-failed"
+
 // StubRepo names the image that a lazy job runs in. Its tag is as for BuildRepo, with a folder among the mounts.
 const StubRepo = "localhost/imgkey-lazy"
 

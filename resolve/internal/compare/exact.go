@@ -88,6 +88,8 @@ type Change struct {
 
 func (c Change) String() string {
 	switch {
+	case strings.HasPrefix(c.Before, "#") && c.After != "" || strings.HasPrefix(c.After, "#") && c.Before != "": // Only a digest is known.
+		return c.Name + " changed"
 	case c.Before == "":
 		return c.Name + " added: " + c.After
 	case c.After == "":
@@ -97,8 +99,8 @@ func (c Change) String() string {
 }
 
 // changes compares two sets of named values.
-func changes(before, after map[string]string) (all []Change) {
-	names := maps.Clone(before)
+func changes(before, after map[string]string) []Change {
+	all, names := []Change{}, maps.Clone(before)
 	maps.Copy(names, after)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if before[name] != after[name] {

@@ -46,6 +46,7 @@ type Named[T any] struct {
 // Config is all of imgkey.yaml.
 type Config struct {
 	Registry     Text              `yaml:"registry"`
+	ReadFrom     []Text            `yaml:"read-from"`
 	Sources      map[string]Source `yaml:"sources"`
 	Matrices     map[string]Matrix `yaml:"matrices"`
 	Bake         []Text            `yaml:"bake"`
@@ -99,6 +100,9 @@ type Image struct {
 	Compression      Text            `yaml:"compression"`
 	Lazy             Text            `yaml:"lazy"`
 	Run              Run             `yaml:"run"`
+	Test             []Text          `yaml:"test"`
+	SBOM             Text            `yaml:"sbom"`
+	Provenance       Text            `yaml:"provenance"`
 	Secrets          []Text          `yaml:"secrets"`
 	SSH              []Text          `yaml:"ssh"`
 	Network          Text            `yaml:"network"`
@@ -153,12 +157,13 @@ type Include struct {
 
 // Prune holds the rules that flags of the same names override.
 type Prune struct {
-	KeepRefs    []Text `yaml:"keep-refs"`
-	KeepCommits Text   `yaml:"keep-commits"`
-	KeepTags    []Text `yaml:"keep-tags"`
-	KeepLast    Text   `yaml:"keep-last"`
-	OlderThan   Text   `yaml:"older-than"`
-	MaxSize     Text   `yaml:"max-size"`
+	KeepRefs     []Text `yaml:"keep-refs"`
+	KeepCommits  Text   `yaml:"keep-commits"`
+	KeepTags     []Text `yaml:"keep-tags"`
+	KeepLast     Text   `yaml:"keep-last"`
+	OlderThan    Text   `yaml:"older-than"`
+	MaxSize      Text   `yaml:"max-size"`
+	KeepReplaced Text   `yaml:"keep-replaced"`
 }
 
 // Parse reads the text of imgkey.yaml.

@@ -16,6 +16,7 @@ type Flow struct {
 	Lookups []Place  // where an image counts as a hit, in order
 	Copies  []Source // where one may be taken from, in order, to spare a build
 	Maker   Maker    // nil if nothing may be built
+	Check   Checker  // nil if any image will do
 	Home    Place    // where a new image goes
 	Gate    Gate
 	Refresh Refresh
@@ -60,13 +61,16 @@ func (r *run) resolve(ctx context.Context, t target.Target) (Outcome, error) {
 		return r.settle(ctx, t, hit, err)
 	}
 
-	// 5. Copy it, or make it.
+	// 5. Copy it or make it, and check it.
 	if image == nil {
 		image, err = r.findCopy(ctx, t)
 	}
 	built := image == nil && err == nil
 	if built {
 		image, err = r.make(ctx, t, slot)
+	}
+	if err == nil && r.Check != nil {
+		err = r.Check.Check(ctx, t, image)
 	}
 	if err != nil {
 		return Outcome{}, err
@@ -110,6 +114,9 @@ func (r *run) prepare(ctx context.Context, t target.Target) (artifact.Artifact, 
 	err = t.CheckRef()
 	if guarded, ok := r.Home.(Guarded); ok && err == nil {
 		err = guarded.CheckPut(ctx, t)
+	}
+	if err == nil && image == nil && r.Check != nil {
+		err = r.Check.CanCheck(ctx, t)
 	}
 	if err == nil && image == nil {
 		_, err = r.parents(ctx, t)

@@ -47,7 +47,7 @@ func ReplacedParent(ctx context.Context, sources []Source, t target.Target) (str
 			break
 		}
 		var meta cache.Meta
-		if meta, err = recordOf(ctx, sources, parent); err == nil && meta.Key != "" && onReplaced(child, meta) {
+		if meta, err = recordOf(ctx, sources, parent); err == nil && meta.Key != "" && OnReplaced(child, meta) {
 			return parent.ID(), nil
 		}
 	}
@@ -66,9 +66,9 @@ func recordOf(ctx context.Context, sources []Source, t target.Target) (cache.Met
 	return image.Meta(), nil
 }
 
-// onReplaced reports whether a child was built on another build of its parent than this one. An image of the first
+// OnReplaced reports whether a child was built on another build of its parent than this one. An image of the first
 // release does not say, so there the times decide.
-func onReplaced(child, parent cache.Meta) bool {
+func OnReplaced(child, parent cache.Meta) bool {
 	if built, recorded := child.Parents[parent.Key]; recorded {
 		return !built.Equal(parent.BuildTime())
 	}

@@ -39,9 +39,10 @@ type Settler interface {
 
 // Found is an image in a place.
 type Found struct {
-	Ref    cache.Ref
-	Digest string // of its manifest; the engine's ID for an image that never had one
-	New    bool   // Put has just written it
+	Ref      cache.Ref
+	Digest   string // of its manifest; the engine's ID for an image that never had one
+	New      bool   // Put has just written it
+	Replaced string // the digest that Put has taken the reference from
 }
 
 // Mode says what Put does about an image that others share under the reference.
@@ -63,6 +64,13 @@ type Order struct {
 	target.Target
 	On    []artifact.Artifact // one for each of its parents
 	Fresh bool                // with no layer cache, and the newest bases
+}
+
+// A Checker may refuse an image before any place has it.
+type Checker interface {
+	// CanCheck tells before a build whether its result could be checked.
+	CanCheck(context.Context, target.Target) error
+	Check(context.Context, target.Target, artifact.Artifact) error
 }
 
 // A Gate lets one process of the fleet work on a key.

@@ -43,6 +43,11 @@ func (c Checkout) Aliases(context.Context, target.Target) (tags, patterns []stri
 	return c.Tags, c.Tags, nil
 }
 
+// Annotations implements publish.Checkout.
+func (Checkout) Annotations(context.Context, target.Target) (map[string]string, error) {
+	return nil, nil
+}
+
 // TreeTag implements publish.Checkout.
 func (Checkout) TreeTag(context.Context, target.Target) (string, []string, error) {
 	return "", nil, errors.New("this checkout has no git")

@@ -1,4 +1,5 @@
-// Package job spells out the `docker run` of a command in a checkout. It knows nothing of where the image comes from.
+// Package job spells out the `docker run` of a command in a checkout, and runs an image's test.
+// It knows nothing of where the image comes from.
 package job
 
 import (

@@ -21,7 +21,7 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 			j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
 		}
 		result, err := build.Result{}, build.ErrNotABundle
-		if len(request.Settings.Labels) == 0 {
+		if len(request.Settings.Labels)+len(request.Attest) == 0 {
 			result, err = build.Assembler{}.Build(ctx, request)
 		}
 		if errors.Is(err, build.ErrNotABundle) {
@@ -48,7 +48,7 @@ func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) 
 	if request.Settings, err = j.Recipe.Settings(ctx); err != nil {
 		return request, err
 	}
-	request.NoCache = j.Fresh || request.Settings.NoCache
+	request.Attest, request.NoCache = j.Recipe.Attest, j.Fresh || request.Settings.NoCache
 	if !j.Packing.Recompresses() {
 		request.Compression = string(j.Packing.Compression)
 	}
@@ -59,6 +59,10 @@ func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Req
 	builder, err := j.BuildKit()
 	if err != nil {
 		return build.Result{}, err
+	}
+	if request.Attest != nil { // An engine would keep the attestations to itself.
+		exporting := *builder
+		exporting.InEngine, builder = false, &exporting
 	}
 	// An engine's bases are refreshed one by one, since it may have some that no registry has.
 	request.Pull = j.Fresh && !builder.InEngine
@@ -83,5 +87,5 @@ func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, e
 	case result.InEngine != "":
 		return j.inEngine(ctx, result.InEngine)
 	}
-	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed}, nil
+	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed, Statements: result.Attestations}, nil
 }

@@ -130,6 +130,9 @@ func (j *job) record(ctx context.Context, steps []string) (cache.Meta, error) {
 			return strings.Contains(step+" ", " "+name+"="+value+" ") || inConfig && strings.Contains(step+" ", "="+value+" ")
 		})
 	})
+	if j.Part != "" {
+		return meta, err // The record of a parent's part changes when that is joined, so there the times decide.
+	}
 	if len(j.On) > 0 {
 		meta.Parents = map[hashing.Key]time.Time{}
 	}

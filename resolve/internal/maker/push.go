@@ -23,7 +23,7 @@ const tidyLimit = 10 * time.Second
 // offerPush returns where the builder may push by digest, which spares the layers the way through this machine.
 // It is nil for what must be packed here, and where docker lacks our credentials, which the builder has from it.
 func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.BuildKit) (*build.Push, error) {
-	if builder.InEngine || !j.BuilderPush || j.Packing.Recompresses() {
+	if builder.InEngine || !j.BuilderPush || j.Packing.Recompresses() || j.Recipe.Attest != nil {
 		return nil, nil
 	}
 	route := j.Registry.Route(ctx)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -21,6 +22,10 @@ const annotation = "imgkey.note"
 type Note struct {
 	Of      v1.Hash  `json:"of"`
 	Aliases []string `json:"aliases,omitempty"` // regular expressions for the extra tags that hits gave it
+
+	Replaces   string    `json:"replaces,omitempty"`  // the digest whose tag it took in a refresh
+	ReplacedAt time.Time `json:"replacedAt,omitzero"` // when it lost its own
+	Restored   time.Time `json:"restored,omitzero"`   // when a rollback gave that back
 }
 
 // Parse reads a manifest's annotations, and reports whether they are a note's.
@@ -33,6 +38,18 @@ func Parse(annotations map[string]string) (n Note, ok bool) {
 func Ref(image cache.Ref) cache.Ref {
 	digest, _ := v1.NewHash(image.Tag) // The caller has it from a manifest.
 	return image.With(cache.Tag{Kind: cache.NoteTag, ID: digest.Hex}.String())
+}
+
+// Read returns the note on an image, which is given by its digest. It is empty if there is none.
+func Read(ctx context.Context, client *registry.Client, image cache.Ref) (Note, error) {
+	stored, err := client.Get(ctx, Ref(image))
+	if errors.Is(err, cache.ErrNotFound) {
+		return Note{}, nil
+	} else if err != nil {
+		return Note{}, err
+	}
+	n, _ := Parse(stored.Annotations)
+	return n, nil
 }
 
 // Edit changes the note on an image, which is given by its digest.

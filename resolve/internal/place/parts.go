@@ -15,62 +15,73 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
-// Wholes finds a part's image in the index of all its platforms.
-type Wholes struct{ flow.Place }
-
-func whole(t target.Target) (target.Target, error) {
-	if t.Part == "" {
-		return t, cache.ErrNotFound
-	}
-	t.Ref = t.Whole
-	return t, nil
-}
-
-// Stat implements flow.Place.
-func (w Wholes) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
-	t, err := whole(t)
-	if err != nil {
-		return flow.Found{}, err
-	}
-	return w.Place.Stat(ctx, t)
-}
+// Wholes finds a part once its image has an index, which is what counts from then on.
+type Wholes struct{ Registry }
 
 // Get implements flow.Source.
 func (w Wholes) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
-	t, err := whole(t)
+	if t.Part == "" {
+		return nil, cache.ErrNotFound
+	}
+	index, err := w.Client.Get(ctx, t.Whole)
 	if err != nil {
 		return nil, err
 	}
-	return w.Place.Get(ctx, t)
+	if err := cache.CheckKey(t.Whole, index.Meta().Key); err != nil {
+		return nil, err
+	}
+	manifest, err := Parts(w).newest(ctx, t, index)
+	if err != nil {
+		return nil, err
+	}
+	return artifact.Read(manifest), nil
+}
+
+// Stat implements flow.Place. It gives the config's digest, which stays the same when other parts are joined again.
+func (w Wholes) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
+	part, err := w.Get(ctx, t)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	manifest, err := part.Open(ctx)
+	return flow.Found{Ref: t.Whole, Digest: manifest.Config.Digest.String()}, err
 }
 
 // Parts joins the platforms of an image that have been published one by one.
-type Parts struct{ Registry Registry }
+type Parts struct{ Registry }
 
-// found returns the manifest of each platform, or nil where there is none. Of a part and a published index, the one that
-// was built later counts.
+// newest returns a part's manifest: that under its own tag, or the index's if that was built later.
+func (p Parts) newest(ctx context.Context, part target.Target, index *cache.Image) (*cache.Image, error) {
+	own, err := p.Client.Get(ctx, part.Ref)
+	if err != nil && !errors.Is(err, cache.ErrNotFound) {
+		return nil, err
+	}
+	switch published := err == nil && own.Meta().Key == part.Key; {
+	case published && (index == nil || own.Meta().BuildTime().After(index.Meta().BuildTime())):
+		own.Platform, err = v1.ParsePlatform(part.Part)
+		return own, err
+	case index != nil:
+		return index.For(part.Part)
+	}
+	return nil, cache.ErrNotFound
+}
+
+// found returns the manifest of each platform, or nil where there is none.
 func (p Parts) found(ctx context.Context, t target.Target) (manifests []*cache.Image, err error) {
-	read := func(ref cache.Ref) *cache.Image {
-		image, problem := p.Registry.Client.Get(ctx, ref)
-		if problem != nil && !errors.Is(problem, cache.ErrNotFound) {
-			err = problem
-		}
-		if problem != nil || image.Meta().Key != t.Key {
-			return nil
-		}
-		return image
+	index, err := p.Client.Get(ctx, t.Ref)
+	if err != nil && !errors.Is(err, cache.ErrNotFound) {
+		return nil, err
+	} else if err != nil || index.Meta().Key != t.Key {
+		index = nil
 	}
-	index := read(t.Ref)
 	for _, platform := range t.Platforms() {
-		part := read(t.Only(platform).Ref)
-		if index != nil && (part == nil || !part.Meta().BuildTime().After(index.Meta().BuildTime())) {
-			part, _ = index.For(platform) // It has all of its key's.
-		} else if part != nil {
-			part.Platform, _ = v1.ParsePlatform(platform) // It is normalised.
+		manifest, err := p.newest(ctx, t.Only(platform), index)
+		if err != nil && !errors.Is(err, cache.ErrNotFound) {
+			return nil, err
 		}
-		manifests = append(manifests, part)
+		manifests = append(manifests, manifest)
 	}
-	return manifests, err
+	return manifests, nil
 }
 
 // oldest returns the record of the part that was built first, so that the whole is as old as any of it.

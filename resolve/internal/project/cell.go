@@ -175,9 +175,16 @@ func (p *Project) prepare(image *cell) (err error) {
 	}
 	image.Recipe = target.Recipe{Folder: filepath.Join(p.top, image.folder), Settings: p.settings(image)}
 	image.LocalTags, image.Labelled = values(spec.LocalTags), len(spec.Labels)+len(spec.Annotations) > 0
+	if image.Test = values(spec.Test); len(image.Test) == 1 {
+		image.Test = []string{"sh", "-ec", image.Test[0]}
+	}
+	if image.Recipe.Attest, err = attestations(*spec); err != nil {
+		return err
+	}
 	if image.Run, err = p.runSettings(spec.Run); err != nil {
 		return err
 	}
+	image.Run.Network = spec.Network.Value
 	image.Packing, err = p.packing(*spec)
 	return err
 }

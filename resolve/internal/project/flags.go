@@ -123,7 +123,7 @@ func overlaid(base map[string]config.Text, over map[string]string) map[string]co
 func checkKind(name config.Text, image config.Image) error {
 	wrong, kind, remedy := []string{"Inputs", "Env"}, "a Dockerfile", "`include` and `args` do that"
 	if image.Script.Value != "" {
-		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Exclude", "Contexts", "Platforms", "Labels"}
+		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Exclude", "Contexts", "Platforms", "Labels", "SBOM", "Provenance"}
 		kind, remedy = "a script", "the script decides that; pass -f to build a Dockerfile instead"
 	}
 	for _, field := range wrong {

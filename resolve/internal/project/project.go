@@ -42,6 +42,7 @@ const (
 type Options struct {
 	Dir      string // a folder in it; absolute, with no links
 	Registry string
+	ReadFrom []string
 	KeyMode  KeyMode
 	TreeTags bool // images get the tag of the tree-hash step beside their key's
 	Flags    Flags
@@ -52,8 +53,9 @@ type Options struct {
 // Project is not safe for concurrent use, but for the methods that say so.
 type Project struct {
 	Options
-	Registry string // in effect: the flag's, else the config's; empty for none
-	Root     string // on disk
+	Registry string   // in effect: the flag's, else the config's; empty for none
+	Tiers    []string // the other registries that are read, in order
+	Root     string   // on disk
 	Config   *config.Config
 	Lock     *lockfile.Lock
 	Git      git.Repo
@@ -128,16 +130,34 @@ func (p *Project) load() (err error) {
 		return err
 	}
 	p.adopt()
-	registry := cmp.Or(config.Text{Value: p.Options.Registry}, p.Config.Registry)
-	if p.Registry = strings.TrimSuffix(registry.Value, "/"); p.Registry == "" {
-		return nil
+	if p.Registry, err = CheckRegistry(cmp.Or(config.Text{Value: p.Options.Registry}, p.Config.Registry)); err != nil {
+		return err
 	}
-	host := p.RegistryHost()
-	if _, err := name.NewRepository(p.Registry + "/image"); err != nil || strings.Contains(p.Registry, "//") ||
-		!strings.ContainsAny(host, ".:") {
-		return registry.Errorf("the registry %q is not HOST[:PORT][/PATH] in lower case, such as ghcr.io/acme/ci", fault.Redact(p.Registry))
+	tiers := p.Config.ReadFrom
+	if len(p.ReadFrom) > 0 {
+		tiers = nil
+		for _, tier := range p.ReadFrom {
+			tiers = append(tiers, config.Text{Value: tier})
+		}
+	}
+	for _, text := range tiers {
+		if tier, err := CheckRegistry(text); err != nil {
+			return err
+		} else if tier != "" && tier != p.Registry {
+			p.Tiers = append(p.Tiers, tier)
+		}
 	}
 	return nil
+}
+
+// CheckRegistry returns the one spelling of a registry.
+func CheckRegistry(text config.Text) (string, error) {
+	registry := strings.TrimSuffix(text.Value, "/")
+	host, _, _ := strings.Cut(registry, "/")
+	if _, err := name.NewRepository(registry + "/image"); registry != "" && (err != nil || strings.Contains(registry, "//") || !strings.ContainsAny(host, ".:")) {
+		return "", text.Errorf("the registry %q is not HOST[:PORT][/PATH] in lower case, such as ghcr.io/acme/ci", fault.Redact(registry))
+	}
+	return registry, nil
 }
 
 // RegistryHost returns the registry without its path.
@@ -148,7 +168,7 @@ func (p *Project) RegistryHost() string {
 
 // With returns the same project after a change to its options or its lock.
 func (p *Project) With(change func(*Project)) *Project {
-	other := &Project{Options: p.Options, Registry: p.Registry, Root: p.Root, Config: p.Config, Lock: p.Lock, Git: p.Git, Revision: p.Revision, tree: p.tree, top: p.top}
+	other := &Project{Options: p.Options, Registry: p.Registry, Tiers: p.Tiers, Root: p.Root, Config: p.Config, Lock: p.Lock, Git: p.Git, Revision: p.Revision, tree: p.tree, top: p.top}
 	other.adopted, other.discovers, other.evaluated = p.adopted, p.discovers, p.evaluated
 	other.forget()
 	change(other)

@@ -34,6 +34,7 @@ func (p *Project) record(ctx context.Context, image *cell) (cache.Meta, error) {
 	_, patterns, err := p.Aliases(ctx, image.Target)
 	meta := cache.Meta{
 		Key: image.Key, Variant: image.Variant, Aliases: patterns, Source: origin.Repository, Project: origin.Folder, Revision: origin.Commit,
+		Steps: image.Steps(),
 	}
 	if origin.Commit == "" {
 		meta.Inheritable = origin.Problem == nil && !p.inGit()

@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -57,4 +58,18 @@ func checkAnnotations(annotations map[string]config.Text) error {
 		}
 	}
 	return nil
+}
+
+// attestations returns the values of BuildKit's --attest.
+func attestations(spec config.Image) (all []string, err error) {
+	for _, kind := range []config.Named[string]{{Name: spec.SBOM, Value: "sbom"}, {Name: spec.Provenance, Value: "provenance"}} {
+		if strings.Contains(kind.Name.Value, "=") {
+			all = append(all, "type="+kind.Value+","+kind.Name.Value)
+		} else if on, err := kind.Name.Switch(kind.Value); err != nil {
+			return nil, fmt.Errorf("%w, or BuildKit's options such as mode=max", err)
+		} else if on {
+			all = append(all, "type="+kind.Value)
+		}
+	}
+	return all, nil
 }

@@ -124,9 +124,10 @@ func (p *Project) render(image *cell) (spec config.Image, err error) {
 			}
 		}
 	}
-	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.DockerfileInline, &spec.Run.WorkDir)
+	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.SBOM, &spec.Provenance, &spec.DockerfileInline, &spec.Run.WorkDir)
 	for _, list := range []*[]config.Text{
 		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo,
+		&spec.Test,
 		&spec.UnkeyedArgs, &spec.LocalTags, &spec.Allow, &spec.AddHost, &spec.Ulimit, &spec.NoCache, &spec.Run.Volumes, &spec.Run.Flags,
 	} {
 		*list = slices.Clone(*list)

@@ -34,7 +34,17 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 		}
 	}
 	for _, doomed := range append([]*manifest{m}, children...) {
-		if err := r.delete(ctx, doomed); err != nil {
+		// The image goes first, since one that the registry refuses to delete must keep its signatures.
+		referrers, err := r.referrersOf(ctx, doomed)
+		if err == nil {
+			err = r.delete(ctx, doomed)
+		}
+		for _, referrer := range referrers {
+			if err == nil {
+				err = r.client.Delete(ctx, r.repo, referrer.Digest)
+			}
+		}
+		if err != nil {
 			return err
 		}
 		if err := r.deleteCompanions(ctx, doomed); err != nil {
@@ -42,6 +52,16 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 		}
 	}
 	return nil
+}
+
+// referrersOf returns what is attached to an image through the referrers API, and so has no tag.
+func (r *repository) referrersOf(ctx context.Context, image *manifest) ([]v1.Descriptor, error) {
+	if r.noReferrersAPI {
+		return nil, nil
+	}
+	referrers, hasAPI, err := r.client.Referrers(ctx, cache.Ref{Repo: r.repo}.At(image.digest))
+	r.noReferrersAPI = !hasAPI
+	return referrers, err
 }
 
 func (r *repository) deleteCompanions(ctx context.Context, image *manifest) error {

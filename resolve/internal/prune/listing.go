@@ -19,16 +19,17 @@ import (
 
 // manifest is as much of one as a prune needs. Thousands are held at once, so it keeps no list of inputs.
 type manifest struct {
-	digest   v1.Hash
-	size     int64
-	tags     []string
-	meta     cache.Meta
-	blobs    []blob // the config first
-	children []v1.Hash
-	lease    *lease.State
-	filesOf  string
-	note     note.Note
-	claimed  bool // by a tag that appeared or moved after the plan was made
+	digest     v1.Hash
+	size       int64
+	tags       []string
+	meta       cache.Meta
+	blobs      []blob // the config first
+	children   []v1.Hash
+	lease      *lease.State
+	filesOf    string
+	note       note.Note
+	replacedAt time.Time // as its note says
+	claimed    bool      // by a tag that appeared or moved after the plan was made
 }
 
 type blob struct {
@@ -43,12 +44,13 @@ type repository struct {
 	client     *registry.Client
 	name, repo string
 
-	mu        sync.Mutex
-	manifests map[v1.Hash]*manifest
-	seen      map[string]bool    // tags
-	movable   map[string]v1.Hash // the tags to watch, with where each was last seen
-	looked    time.Time          // when the last second look ended
-	took      time.Duration
+	mu             sync.Mutex
+	manifests      map[v1.Hash]*manifest
+	seen           map[string]bool    // tags
+	movable        map[string]v1.Hash // the tags to watch, with where each was last seen
+	noReferrersAPI bool
+	looked         time.Time // when the last second look ended
+	took           time.Duration
 }
 
 func newRepository(client *registry.Client, name, repo string) *repository {

@@ -200,7 +200,7 @@ func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
 		id, _, _ := strings.Cut(rest, "-")
 		return cacheID == p.Dir.ID() && !scratch.InUse(p.Dir.Path(area, id))
 	}
-	return engine.IsAbandonedRelay(ctx, ref)
+	return strings.HasPrefix(ref, cachedir.FailedRepo+"/") || engine.IsAbandonedRelay(ctx, ref)
 }
 
 func removeFromEngine(ctx context.Context, docker *engine.Engine, entry index.Entry) error {

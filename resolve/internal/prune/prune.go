@@ -39,6 +39,8 @@ type Scope struct {
 type Rules struct {
 	KeepRefs, KeepTags                        []string
 	KeepCommits, KeepLast, OlderThan, MaxSize string
+	// KeepReplaced is how long an image that a refresh replaced stays for a rollback: 7d unless it is set.
+	KeepReplaced string
 	// BuildCache is the size to which the caller will trim the engine's cache. As the only rule, it deletes no image.
 	BuildCache string
 }
@@ -99,6 +101,7 @@ type rules struct {
 	retention.Limits
 	refs, tags []string
 	commits    int
+	replaced   time.Duration
 }
 
 func (r rules) none() bool {
@@ -108,12 +111,15 @@ func (r rules) none() bool {
 func (p Pruner) readRules(flags Rules) (r rules, err error) {
 	section := p.Project.Config.Prune
 	r.refs, r.tags = orConfigured(flags.KeepRefs, section.KeepRefs), orConfigured(flags.KeepTags, section.KeepTags)
-	var errs [5]error
+	var errs [6]error
 	r.commits, errs[0] = cmp.Or(config.Text{Value: flags.KeepCommits}, section.KeepCommits).Count("keep-commits")
 	r.KeepLast, errs[1] = cmp.Or(config.Text{Value: flags.KeepLast}, section.KeepLast).Count("keep-last")
 	r.OlderThan, errs[2] = cmp.Or(config.Text{Value: flags.OlderThan}, section.OlderThan).Age("older-than")
 	r.MaxSize, errs[3] = cmp.Or(config.Text{Value: flags.MaxSize}, section.MaxSize).Size("max-size")
 	_, errs[4] = config.Text{Value: flags.BuildCache}.Size("build-cache")
+	if text := cmp.Or(config.Text{Value: flags.KeepReplaced}, section.KeepReplaced, config.Text{Value: "7d"}); strings.TrimRight(text.Value, "smhdw") != "0" {
+		r.replaced, errs[5] = text.Age("keep-replaced")
+	}
 	for _, pattern := range slices.Concat(r.refs, r.tags) {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return r, fault.Invalid("the pattern %q is malformed: write a literal [ as [[]", pattern)
@@ -217,7 +223,7 @@ func (plan *Plan) Apply(ctx context.Context) error {
 		if !c.Delete {
 			continue
 		}
-		if err := c.remove(ctx); errors.Is(err, errChanged) || errors.Is(err, registry.ErrLastVersion) {
+		if err := c.remove(ctx); errors.Is(err, errChanged) || errors.Is(err, registry.ErrLastVersion) || errors.Is(err, registry.ErrPopular) {
 			c.Delete, c.Reason, c.Frees = false, err.Error(), 0
 		} else if err != nil {
 			for _, rest := range plan.candidates[i:] {

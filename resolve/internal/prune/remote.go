@@ -14,6 +14,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/lazy"
 )
 
@@ -143,6 +144,7 @@ func (p Pruner) candidatesOf(title Title, repo *repository, n *needs, tags *tagJ
 			companions[of] = append(companions[of], m)
 			if image := repo.manifests[of]; image != nil {
 				image.meta.Aliases = append(image.meta.Aliases, m.note.Aliases...)
+				image.replacedAt = cmp.Or(m.note.ReplacedAt, image.replacedAt)
 			}
 		} else if m.lease != nil && !m.lease.Free && p.Now.Sub(m.lease.Since) < leaseLife {
 			building[cache.ParseTag(m.tags[0]).ID] = true
@@ -186,6 +188,9 @@ func (p Pruner) candidatesOf(title Title, repo *repository, n *needs, tags *tagJ
 			c.policy.Keep = n.keeps(repo.name, m.tags, m.meta)
 			c.Needed = c.policy.Keep == neededHere
 			c.policy.Keep = cmp.Or(c.policy.Keep, shields(m, tags.foreign(m), building, inIndex))
+			if cache.ParseTag(mainTag(m)).Kind == cache.OldTag && p.Now.Sub(m.replacedAt) < n.rules.replaced {
+				c.policy.Keep = cmp.Or(c.policy.Keep, "replaced "+ui.Age(m.replacedAt)+" ago, and kept for a rollback")
+			}
 			if kind := cache.ParseTag(mainTag(m)).Kind; kind != cache.OldTag && kind != cache.PartTag {
 				c.policy.Series = c.Name
 			}

@@ -20,7 +20,11 @@ func (p packer) packDelta(ctx context.Context, built v1.Image, baseLayers int, p
 	if previous == nil || p.mode == flow.Replace {
 		return pack.Delta(ctx, built, baseLayers, nil, options)
 	}
-	why := whyNotInherit(previous.Image.Meta(), p.meta)
+	last := previous.Image.Meta()
+	if previous.Image.Config.Repo != p.target.Ref.Repo {
+		last.Source = p.meta.Source // A fork has another name for the repository whose registry it reads.
+	}
+	why := whyNotInherit(last, p.meta)
 	if why == "" {
 		var err error
 		if previous.List, err = p.fileList(ctx, previous.Image); err != nil {
@@ -45,6 +49,10 @@ func (p packer) packDelta(ctx context.Context, built v1.Image, baseLayers int, p
 func (p packer) previous(ctx context.Context, platform v1.Platform) (*pack.Previous, error) {
 	ref := p.target.Tag(cache.LastTag, "")
 	last, err := p.Registry.GetFor(ctx, ref, platform)
+	for i := 0; i < len(p.Tiers) && errors.Is(err, cache.ErrNotFound); i++ {
+		ref = p.target.In(p.Tiers[i]).Tag(cache.LastTag, "")
+		last, err = p.Registry.GetFor(ctx, ref, platform)
+	}
 	if errors.Is(err, cache.ErrNotFound) || err == nil && last.Meta().Key == "" {
 		return nil, nil
 	} else if err != nil {

@@ -94,6 +94,13 @@ func (p Publisher) repack(ctx context.Context, t target.Target, image *cache.Ima
 // replace moves the target's tag and `last` to another form of the same image, unless they have moved on meanwhile.
 func (p Publisher) replace(ctx context.Context, t target.Target, old, lazy *cache.Image) error {
 	p.putLists(ctx, t, lazy, packer{Publisher: p, target: t}.listsOf(ctx, old))
+	statements, err := p.statementsOf(ctx, t, artifact.Read(old))
+	if err := cmp.Or(err, p.attest(ctx, t.Ref.Repo, lazy, statements)); err != nil {
+		return err
+	}
+	if was, err := note.Read(ctx, p.Registry, t.Ref.At(old.Digest())); err == nil && was.Of.Hex != "" {
+		_ = note.Edit(ctx, p.Registry, t.Ref.At(lazy.Digest()), func(n *note.Note) { was.Of = n.Of; *n = was }) // Only a rollback would miss it.
+	}
 	note.KeepInSight(ctx, p.Registry, t.Ref, old.Raw, p.Log)
 	for _, ref := range []cache.Ref{t.Tag(cache.LastTag, ""), t.Ref} {
 		now, err := p.Registry.Head(ctx, ref)

@@ -29,14 +29,15 @@ type packer struct {
 
 // packed is an image that lacks only its record.
 type packed struct {
-	image *cache.Image
-	lists []*pack.List // for each platform, if it was packed as a delta
+	image      *cache.Image
+	lists      []*pack.List           // for each platform, if it was packed as a delta
+	statements [][]artifact.Statement // for each platform
 }
 
 // pack packs each platform, and uploads each layer while the next is being packed.
 func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 	if image, err := p.asItIs(ctx, a); image != nil || err != nil {
-		return packed{image, p.listsOf(ctx, image)}, err
+		return packed{image: image, lists: p.listsOf(ctx, image)}, err
 	}
 	parts, err := artifact.PartsOf(ctx, a)
 	if err != nil {
@@ -51,7 +52,7 @@ func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 	if err := cmp.Or(uploads.wait(), err); err != nil {
 		return packed{}, err
 	}
-	return packed{cache.Combine(manifests), lists}, nil
+	return packed{image: cache.Combine(manifests), lists: lists}, nil
 }
 
 func (p packer) options(uploads *uploads) pack.Options {

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
@@ -39,6 +42,7 @@ type Publisher struct {
 	Registry *registry.Client
 	Checkout Checkout
 	Bases    *base.Finder
+	Tiers    []string // the other registries whose images a delta may go on top of
 	Dir      cachedir.Dir
 	Log      *ui.Log
 
@@ -84,16 +88,47 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 	if err != nil {
 		return flow.Found{}, err
 	}
+	if packed.statements, err = p.statementsOf(ctx, t, a); err != nil {
+		return flow.Found{}, err
+	}
 	own, err := p.Checkout.Annotations(ctx, t)
 	if err != nil {
 		return flow.Found{}, err
 	}
 	meta.Published = time.Now()
 	image := annotated(packed.image, own).Annotated(meta)
+	found, err := p.write(ctx, t, image, packed, a, mode)
+	if registry.IsUnsupported(err) && image.Manifests()[0].MediaType == types.DockerManifestSchema2 {
+		p.Log.Infof("%s: the registry refuses Docker's own media types, so it gets OCI's", t.ID())
+		found, err = p.write(ctx, t, asOCI(image), packed, a, mode)
+	}
+	if err == nil && found.New {
+		p.Log.Infof("%s: published %s in %s", t.ID(), ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
+	}
+	return found, err
+}
+
+func asOCI(image *cache.Image) *cache.Image {
+	oci := *image
+	oci.MediaType, oci.Config.MediaType, oci.Layers, oci.Children = types.OCIManifestSchema1, types.OCIConfigJSON, slices.Clone(image.Layers), nil
+	for i := range oci.Layers {
+		oci.Layers[i].MediaType = types.OCILayer
+	}
+	for _, child := range image.Children {
+		oci.MediaType, oci.Children = types.OCIImageIndex, append(oci.Children, asOCI(child))
+	}
+	return oci.Sealed()
+}
+
+func (p Publisher) write(ctx context.Context, t target.Target, image *cache.Image, packed packed, a artifact.Artifact, mode flow.Mode) (flow.Found, error) {
 	if err := p.Registry.Put(ctx, t.Ref.Repo, image); err != nil {
 		return flow.Found{}, err
 	}
-	if err := p.setTag(ctx, t.Ref, image, a, mode); err != nil {
+	if err := p.attest(ctx, t.Ref.Repo, image, packed.statements); err != nil {
+		return flow.Found{}, err
+	}
+	replaced, err := p.setTag(ctx, t.Ref, image, a, mode)
+	if err != nil {
 		return flow.Found{}, err
 	}
 	digest, err := p.Registry.Head(ctx, t.Ref)
@@ -105,7 +140,7 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 		p.Log.Infof("%s: the registry has this key's image already, so that one stands", t.ID())
 		return found, nil
 	}
-	p.Log.Infof("%s: published %s in %s", t.ID(), ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
+	found.Replaced = replaced
 	p.putLists(ctx, t, image, packed.lists)
 	return found, nil
 }
@@ -135,30 +170,45 @@ func (p Publisher) record(ctx context.Context, t target.Target, made cache.Meta)
 }
 
 // setTag looks again just before it writes, and leaves alone an image that someone else has published meanwhile.
-func (p Publisher) setTag(ctx context.Context, ref cache.Ref, image *cache.Image, a artifact.Artifact, mode flow.Mode) error {
+// It returns the digest that it has replaced, if any.
+func (p Publisher) setTag(ctx context.Context, ref cache.Ref, image *cache.Image, a artifact.Artifact, mode flow.Mode) (string, error) {
 	raw, err := p.Registry.Manifest(ctx, ref)
 	address, _ := artifact.Address(a)
 	switch {
 	case errors.Is(err, cache.ErrNotFound):
 		if err = p.Registry.Tag(ctx, ref, image); err != nil {
 			if _, again := p.Registry.Head(ctx, ref); again == nil {
-				return nil // Tags are immutable, and we lost the race.
+				return "", nil // Tags are immutable, and we lost the race.
 			}
 		}
-		return err
+		return "", err
 	case err != nil:
-		return err
+		return "", err
 	case address == ref.At(cache.Hash(raw)): // A script has pushed it, with no record.
 		if err := p.Registry.Tag(ctx, ref, image); err != nil {
 			p.Log.Warnf("%s records no key, so `imgkey pull` will refuse it: %v", ref, err)
 		}
-		return nil
+		return "", nil
 	case mode == flow.KeepFirst:
-		return nil
+		return "", nil
 	}
-	note.KeepInSight(ctx, p.Registry, ref, raw, p.Log)
+	return cache.Hash(raw).String(), p.displace(ctx, ref, raw, image)
+}
+
+// displace moves a tag to a newer image. The way back is written first, so that no kill can lose it.
+func (p Publisher) displace(ctx context.Context, ref cache.Ref, old []byte, image *cache.Image) error {
+	note.KeepInSight(ctx, p.Registry, ref, old, p.Log)
+	if doc, _ := cache.ParseDocument(old); cache.ReadMetaWithoutInputs(doc.Annotations).Key == image.Meta().Key {
+		err := errors.Join(
+			note.Edit(ctx, p.Registry, ref.At(cache.Hash(old)), func(n *note.Note) { n.ReplacedAt = time.Now() }),
+			note.Edit(ctx, p.Registry, ref.At(image.Digest()), func(n *note.Note) { n.Replaces = cache.Hash(old).String() }),
+		)
+		if err != nil {
+			p.Log.Warnf("`imgkey rollback` will not find the image that %s had: %v", ref, err)
+		}
+	}
 	if err := p.Registry.Tag(ctx, ref, image); err != nil {
-		return fmt.Errorf("%w\nwhere tags are immutable, --force cannot replace an image: delete it first", err)
+		return fmt.Errorf("%w\nwhere tags are immutable, an image cannot be replaced: delete it first", err)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/imgkey/imgkey/cache"
@@ -132,7 +131,7 @@ func (g tagger) claim(ctx context.Context, image *cache.Image, patterns []string
 		return
 	}
 	err := note.Edit(ctx, g.Registry, g.target.Ref.At(image.Digest()), func(n *note.Note) {
-		n.Aliases = slices.Compact(slices.Sorted(slices.Values(append(n.Aliases, patterns...))))
+		n.Aliases = union(n.Aliases, patterns)
 	})
 	if err != nil {
 		g.Log.Debugf("%s: prune will take its new aliases for someone else's: %v", g.target.ID(), err)

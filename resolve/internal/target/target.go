@@ -27,6 +27,8 @@ type Target struct {
 	Recipe  Recipe
 	Packing Packing
 	Run     Run
+	// Test is a command that must pass in an image before that is put anywhere.
+	Test []string
 	// LocalTags are what other tools call it in the engine.
 	LocalTags []string
 	// Labelled means that it has labels or annotations, which an image of the same key and another name would lack.
@@ -41,6 +43,7 @@ type Recipe struct {
 	Folder string  // its context, on disk
 	Builds []Build // one for each platform
 	Script *Script
+	Attest []string // what BuildKit is to say of the image, as its --attest takes that
 	// Settings finds out what the builder is told beside the key.
 	Settings func(context.Context) (build.Settings, error)
 }
@@ -83,6 +86,7 @@ type Run struct {
 	Caches  map[string]string // paths in the container, by name
 	WorkDir string
 	Flags   []string
+	Network string // of its build, which its test shares
 }
 
 // Packing is the form in which a target is stored. It is outside the key.
@@ -110,6 +114,13 @@ func (t Target) BaseOf(b Build) string {
 		return t.Parents[parent].Ref.String()
 	}
 	return b.Bases[b.Analysis.Root]
+}
+
+// In returns the same target in another registry.
+func (t Target) In(registry string) Target {
+	t.Ref.Repo = registry + "/" + t.Name
+	t.Whole.Repo = t.Ref.Repo
+	return t
 }
 
 // Holding returns the target that an image found under this one's reference stands for. The two differ where the

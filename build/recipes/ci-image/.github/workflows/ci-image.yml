@@ -33,5 +33,5 @@ jobs:
           echo "IMGKEY_REGISTRY=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       # A fork's token cannot push.
       - env:
-          FLAG: ${{ github.event_name == 'schedule' && '--force' || github.event.pull_request.head.repo.fork && '--no-push' || '' }}
+          FLAG: ${{ github.event_name == 'schedule' && '--max-age=6d' || github.event.pull_request.head.repo.fork && '--no-push' || '' }}
         run: imgkey resolve ${FLAG:+"$FLAG"}
