@@ -16,13 +16,16 @@ type Context struct {
 	Tree     Tree
 	Ignore   IgnoreFile
 	Includes []Include // always part of the selection, and out of the ignore file's reach
+	// MayLack makes a path that is not there an entry of the selection's Lacking, and not an error.
+	MayLack bool
 }
 
 // Selection is the part of a context that a build reads.
 type Selection struct {
-	Name  string // of the context
-	Tree  Tree
-	Files []File // sorted, with the folders that lead to them
+	Name    string // of the context
+	Tree    Tree
+	Files   []File   // sorted, with the folders that lead to them
+	Lacking []string // why a build from it would fail
 
 	whole []string // the folders of which Files has everything, while it is being made
 }
@@ -78,7 +81,9 @@ func (a *Analysis) Select(context Context) (Selection, error) {
 			s.Files = Sorted(s.Files)
 			distinct = len(s.Files)
 		}
-		if err := s.add(src); err != nil {
+		if err := s.add(src); context.MayLack && errors.Is(err, errLacking) {
+			s.Lacking = append(s.Lacking, fmt.Sprintf("%s:%d: %v", a.name, src.line, err))
+		} else if err != nil {
 			return Selection{}, fmt.Errorf("%s:%d: %w", a.name, src.line, err)
 		}
 	}
@@ -171,6 +176,8 @@ func (s *Selection) addWithParents(pattern string) (bool, error) {
 	return true, err
 }
 
+var errLacking = errors.New("is not in the context")
+
 func explainAbsence(name string, err error) error {
 	const include = "list it under `include` in imgkey.yaml"
 	if ignored, ok := errors.AsType[ignoredError](err); ok {
@@ -180,7 +187,7 @@ func explainAbsence(name string, err error) error {
 		return fault.Invalid("%s is a link that leaves the context: find the file that it names, and %s", name, include)
 	}
 	if IsAbsent(err) {
-		return fault.Invalid("%s is not in the context: correct the path or, for a file that lives elsewhere, %s", strings.TrimSpace(name), include)
+		return fault.Invalid("%s %w: correct the path or, for a file that lives elsewhere, %s", strings.TrimSpace(name), errLacking, include)
 	}
 	return err
 }

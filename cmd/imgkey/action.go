@@ -117,7 +117,7 @@ func runAction(c *cli.Context) error {
 	for variable, input := range map[string]string{"REPO_NAME": in.text("repo-name"), "DOCKER_REGISTRY": in.text("docker-registry"), "CUSTOM_TAG_PREFIX": prefix} {
 		os.Setenv(variable, input)
 	}
-	if request.Images = []string{name}; c.Bool("job") {
+	if request.Images = strings.Fields(name); c.Bool("job") {
 		return runForAction(c, options, resolve.JobRequest{
 			Image: name, Flags: strings.Fields(in.text("run-flags")), Command: []string{"sh", "-ec", in.text("run")},
 			Lazy: in.on("lazy"), AsMe: in.on("as-me"), NoPush: request.NoPush,

@@ -137,7 +137,7 @@ func nearOrHelp(word string, choices []string, command string) string {
 // usageError puts the complaints of package flag into our words.
 func usageError(c *cli.Context, err error, _ bool) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
-		return fault.Invalid("%s has no flag --%s: %s", c.Command.HelpName, name, nearOrHelp(name, flagNames(c.Command), c.Command.HelpName))
+		return fault.Invalid("there is no flag --%s: %s", name, nearOrHelp(name, flagNames(c.Command), c.Command.HelpName))
 	}
 	complaint := regexp.MustCompile(`^invalid (?:boolean )?value (".*") for (?:flag )?-(\S+): .*`).ReplaceAllString(err.Error(), "--$2 cannot be $1")
 	complaint = regexp.MustCompile(`^flag needs an argument: -(.*)`).ReplaceAllString(complaint, "--$1 needs a value")

@@ -42,18 +42,21 @@ func matrices(planned []resolve.Planned) (map[string]string, error) {
 	return outputs, nil
 }
 
-// fit has the first cells of a platform take on further images, between spaces, until GitHub will run the matrix.
+// fit has a job take several images of one platform, between spaces, if GitHub would not run the matrix otherwise.
 func fit(cells []cell) []cell {
-	for n := 0; len(cells) > maxJobs; n++ {
-		last, taker := cells[len(cells)-1], n%maxJobs
-		for tries := 0; cells[taker].Platform != last.Platform && tries < maxJobs; tries++ {
-			taker = (taker + 1) % maxJobs
+	for each := 1; ; each++ {
+		var jobs []cell
+		filling, counts := map[string]int{}, map[string]int{}
+		for _, c := range cells {
+			if counts[c.Platform]%each == 0 {
+				filling[c.Platform], jobs = len(jobs), append(jobs, c)
+			} else {
+				jobs[filling[c.Platform]].Image += " " + c.Image
+			}
+			counts[c.Platform]++
 		}
-		if cells[taker].Platform != last.Platform { // None of the first has it, so it takes a place among them.
-			cells[taker], cells[len(cells)-1] = last, cells[taker]
-			continue
+		if len(jobs) <= maxJobs {
+			return append([]cell{}, jobs...)
 		}
-		cells[taker].Image, cells = cells[taker].Image+" "+last.Image, cells[:len(cells)-1]
 	}
-	return cells
 }

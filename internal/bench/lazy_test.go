@@ -39,7 +39,8 @@ int main() { std::cout << std::vector<int>(3).size(); }' >a.cpp
 
 const readEverything = "find / -xdev -type f -exec cat {} + >/dev/null"
 
-// BenchmarkLazy times jobs from an empty runner to their end. The image's previous key differs by one requirement.
+// BenchmarkLazy times jobs from an empty runner to their end, and the diff from the image's previous key, which lacks one
+// requirement.
 func BenchmarkLazy(b *testing.B) {
 	p := newProject(b)
 	m, engine, gzipped := p.buildInEngine()
@@ -53,12 +54,28 @@ func BenchmarkLazy(b *testing.B) {
 	p.requirements = append(p.requirements, "tqdm")
 	p.configure("as-built\n    lazy: true")
 	m.Imgkey("resolve", p.at("lazy")).OK()
+	p.configure("as-built")
+	next := m.Output("imgkey", "resolve", p.at("plain"))
+	p.configure("as-built\n    lazy: true")
 	engine.Stop()
 
 	proxy := testbed.StartProxy(b, p.registry)
 	proxy.Inject(throttled(20e6, 20*time.Millisecond))
 	for _, link := range []struct{ name, host string }{{"loopback", p.registry.Host}, {"20 MB/s and 20 ms", proxy.Host}} {
-		p.compareLazy(link.name, link.host, strings.Replace(gzipped, p.registry.Host, link.host, 1))
+		peer, engine := p.runner()
+		pull := p.compareLazy(link.name, link.host, peer, strings.Replace(gzipped, p.registry.Host, link.host, 1))
+		if link.host == p.registry.Host {
+			p.compareDiff(published.Stdout, next, pull+timed(func() { peer.Docker("pull", next) }))
+		}
+		engine.Stop()
+	}
+}
+
+func (p *project) compareDiff(before, after string, pulls time.Duration) {
+	for _, part := range []string{"plain", "lazy"} {
+		took, megabytes, result := measured(testbed.NewMachine(p.b), "diff", strings.Replace(before, "/plain/", "/"+part+"/", 1), strings.Replace(after, "/plain/", "/"+part+"/", 1))
+		result.Prints("conda tqdm added")
+		compare("diff after one new requirement, "+part+" / docker pull of both", took, pulls, peak(megabytes))
 	}
 }
 
@@ -79,9 +96,8 @@ func (p *project) lazyJob(host, script string, flags ...string) (time.Duration, 
 	return took, []string{peak(megabytes), regexp.MustCompile(`fetched \S+`).FindString(result.Exits(0, "on a lazy image").Stderr)}
 }
 
-func (p *project) compareLazy(link, host, gzipped string) {
-	peer, engine := p.runner()
-	defer engine.Stop()
+// compareLazy returns the time of the peer's pull.
+func (p *project) compareLazy(link, host string, peer *testbed.Machine, gzipped string) time.Duration {
 	run := func(script string) func() {
 		return func() {
 			peer.Docker(slices.Concat([]string{"run", "--rm"}, jobFlags(), []string{gzipped, "sh", "-ec", script})...)
@@ -114,4 +130,5 @@ func (p *project) compareLazy(link, host, gzipped string) {
 		times := medians(3, again, run(job))
 		compare("the job again on the same runner / on the pulled image", times[0], times[1])
 	}
+	return pull
 }

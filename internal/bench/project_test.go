@@ -31,7 +31,7 @@ func newProject(b *testing.B) *project {
 	b.Helper()
 	p := &project{Machine: testbed.NewMachine(b), b: b, registry: testbed.StartRegistry(b), requirements: []string{"pytest", "pyyaml"}}
 	base := p.registry.Host + "/base:1"
-	p.args = []string{"BASE=" + base, "CUDA_PACKAGES=cuda-version=12.9 cuda-cudart cudnn=9.10", "COMPILERS=gcc-11 clang-14", "TORCH=pytorch-cpu"}
+	p.args = []string{"BASE=" + base, "CUDA_PACKAGES=cuda-version=12.9 cuda-cudart cudnn=9.10", "COMPILERS=g++-11 clang-14", "TORCH=pytorch-cpu"}
 	if os.Getenv("IMGKEY_BENCH_SMALL") != "" { // for tuning
 		p.args = []string{"BASE=" + base, "CUDA_PACKAGES=zlib", "COMPILERS=make", "TORCH=numpy"}
 	}

@@ -93,6 +93,14 @@ func (e *Engine) Stop() {
 // StartBuildKit starts a BuildKit daemon with an empty cache, and makes it the machine's buildx builder.
 func (m *Machine) StartBuildKit() {
 	m.tb.Helper()
+	address := m.startBuildKit()
+	name := filepath.Base(filepath.Dir(address))
+	m.Docker("buildx", "create", "--name", name, "--driver", "remote", address)
+	m.Setenv("BUILDX_BUILDER", name)
+}
+
+func (m *Machine) startBuildKit() string {
+	m.tb.Helper()
 	dir := Must(os.MkdirTemp(shared.dir, "b"))
 	argv := []string{
 		filepath.Join(Tools(m.tb), "bin", "buildkitd"), "--root", dir + "/data", "--addr", "unix://" + dir + "/sock",
@@ -105,7 +113,5 @@ func (m *Machine) StartBuildKit() {
 		d.halt()
 		os.RemoveAll(dir)
 	})
-	name := filepath.Base(dir)
-	m.Docker("buildx", "create", "--name", name, "--driver", "remote", "unix://"+dir+"/sock")
-	m.Setenv("BUILDX_BUILDER", name)
+	return "unix://" + dir + "/sock"
 }

@@ -15,11 +15,12 @@ import (
 // Machine is a runner or a laptop: a folder to work in, and a home, cache and Docker config of its own.
 // It inherits nothing from the environment but PATH.
 type Machine struct {
-	Dir   string // where commands run
-	Home  string
-	Cache string // imgkey's cache folder
-	tb    testing.TB
-	env   []string
+	Dir     string // where commands run
+	Home    string
+	Cache   string // imgkey's cache folder
+	tb      testing.TB
+	env     []string
+	wrapper []string // starts every command line
 }
 
 // NewMachine returns a machine with an empty folder and no engine.
@@ -32,7 +33,9 @@ func NewMachine(tb testing.TB) *Machine {
 		"home/.gitconfig": "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n",
 	})
 	if tools := os.Getenv("IMGKEY_TESTBED"); tools != "" {
-		Write(tb, m.Home, Files{".docker/cli-plugins/docker-buildx": "-> " + tools + "/bin/docker-buildx"})
+		Write(tb, m.Home, Files{
+			".docker/cli-plugins/docker-buildx": "-> " + tools + "/bin/docker-buildx", ".docker/cli-plugins/docker-compose": "-> " + tools + "/bin/docker-compose",
+		})
 	}
 	m.env = []string{
 		"PATH=" + filepath.Dir(shared.binary) + ":" + os.Getenv("PATH"),
@@ -92,6 +95,9 @@ func (m *Machine) Commit(files Files) string {
 func (m *Machine) Command(program string, args ...string) *exec.Cmd {
 	if program == "imgkey" {
 		program = shared.binary
+	}
+	if m.wrapper != nil {
+		program, args = m.wrapper[0], slices.Concat(m.wrapper[1:], []string{program}, args)
 	}
 	// Not the test's context, which ends before its clean-ups run.
 	cmd := exec.CommandContext(context.Background(), program, args...)

@@ -55,3 +55,32 @@ func (r Result) Is(status string) Image {
 	}
 	return images[0]
 }
+
+// Prints stops the test unless standard output has each of the phrases, with any run of spaces taken for one.
+func (r Result) Prints(phrases ...string) Result {
+	r.tb.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(strings.Join(strings.Fields(r.Stdout), " "), phrase) {
+			r.tb.Fatalf("%s: standard output lacks %q:\n%s\n%s", r.command, phrase, r.Stdout, r.Stderr)
+		}
+	}
+	return r
+}
+
+// Statuses returns the --json output of a command that must have succeeded, as NAME=STATUS between spaces.
+func (r Result) Statuses() string {
+	r.tb.Helper()
+	var all []string
+	for _, image := range r.Images() {
+		all = append(all, image.Name+"="+image.Status)
+	}
+	return strings.Join(all, " ")
+}
+
+// Equal fails the test unless two values are the same.
+func Equal[T comparable](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if got != want {
+		tb.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}

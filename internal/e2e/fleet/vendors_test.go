@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/imgkey/imgkey/cache/lease"
+	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/ui"
 
 	"github.com/imgkey/imgkey/internal/testbed"
 )
@@ -107,4 +114,65 @@ func objectStorage(t *testing.T, registry *testbed.Registry) testbed.Fault {
 	return on(`^(GET|HEAD) .*/blobs/sha256`, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		http.Redirect(w, r, "http://"+storage.Host+r.URL.Path+"?signature=signed", http.StatusTemporaryRedirect)
 	})
+}
+
+// scoped wants a token that is its own scope. It says that a repository is missing only to who may push, and knows no
+// right to delete, as Quay does. Its tokens come from another private address, as a Harbor's may.
+func scoped(t *testing.T) testbed.Fault {
+	t.Helper()
+	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if scope := strings.Join(r.URL.Query()["scope"], "+"); strings.Contains(scope, "delete") {
+			w.WriteHeader(http.StatusBadRequest)
+		} else {
+			fmt.Fprintf(w, `{"token":%q}`, scope)
+		}
+	}))
+	t.Cleanup(tokens.Close)
+	var exists atomic.Bool
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if token := r.Header.Get("Authorization"); token == "" || !exists.Load() && !strings.Contains(token, "push") {
+			refuse(http.StatusUnauthorized, "UNAUTHORIZED", "WWW-Authenticate", `Bearer realm="`+tokens.URL+`",service="test"`)(w, r, next)
+			return
+		}
+		exists.CompareAndSwap(false, r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/key-"))
+		next.ServeHTTP(w, r)
+	}
+}
+
+func TestTheFirstPublishToQuay(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Inject(scoped(t))
+	m := f.runner("a")
+	m.Imgkey("resolve", "--json").Is("built")
+	lacks(t, m.Output("imgkey", "prune", "--remote", "--keep-last=1"), "(lease)")
+}
+
+func TestARegistryThatRefusesDockersMediaTypes(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Inject(when(func(r *http.Request) bool { return strings.Contains(r.Header.Get("Content-Type"), "vnd.docker") },
+		refuse(http.StatusUnsupportedMediaType, "MANIFEST_INVALID")))
+	m := f.runner("a")
+	m.Commit(nil)
+	f.holds(m.Imgkey("resolve", "--json", "--tree-tag").Exits(0, "it gets OCI's").Is("built"), "a")
+}
+
+func TestALeaseLastsWhereTagsAreImmutable(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Inject(immutableTags())
+	newLease := func() *lease.Lease {
+		log := ui.New(nil, ui.Quiet)
+		return lease.New(lease.Options{Registry: registry.New(registry.Options{Log: log}), Repo: f.Host + "/acme/ci", Key: hashing.Key(hashing.Text("a")), Timeout: 2 * time.Second, Log: log})
+	}
+	never := func(context.Context) (bool, error) { return false, nil }
+	holder := newLease()
+	testbed.Must(holder.Await(t.Context(), lease.Turn{Take: true, Published: never}))
+	defer holder.Release(t.Context())
+	f.Requests()
+	looks := time.Now()
+	waited := testbed.Must(newLease().Await(t.Context(), lease.Turn{Published: func(context.Context) (bool, error) { return time.Since(looks) > 5*time.Second, nil }}))
+	equal(t, "it waited for the holder", waited, true)
+	equal(t, "GETs of the lease", len(slices.DeleteFunc(f.Requests(), func(r string) bool { return !strings.HasPrefix(r, "GET /v2/acme/ci/manifests/") })), 1)
 }

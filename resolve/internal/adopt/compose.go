@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -70,16 +71,16 @@ func (r Reader) readCompose(files []string) composeFile {
 // their variables.
 func (c composeFile) patch() []byte {
 	type build struct {
-		Platforms    []string                     `json:"platforms,omitempty"`
-		Entitlements []string                     `json:"entitlements,omitempty"`
-		Ulimits      map[string]map[string]string `json:"ulimits,omitempty"`
+		Platforms    []string                  `json:"platforms,omitempty"`
+		Entitlements []string                  `json:"entitlements,omitempty"`
+		Ulimits      map[string]map[string]int `json:"ulimits,omitempty"`
 	}
 	services := map[string]map[string]build{}
 	for name, s := range c.Services {
 		if s.Build == nil {
 			continue
 		}
-		b := build{Ulimits: map[string]map[string]string{}}
+		b := build{Ulimits: map[string]map[string]int{}}
 		if s.Platform != "" && s.Build.Platforms == nil {
 			b.Platforms = []string{s.Platform}
 		}
@@ -87,8 +88,8 @@ func (c composeFile) patch() []byte {
 			b.Entitlements = []string{"security.insecure"}
 		}
 		for limit, value := range s.Build.Ulimits {
-			if value.Kind == yaml.ScalarNode {
-				b.Ulimits[limit] = map[string]string{"soft": value.Value, "hard": value.Value}
+			if both, err := strconv.Atoi(value.Value); err == nil {
+				b.Ulimits[limit] = map[string]int{"soft": both, "hard": both}
 			}
 		}
 		if len(b.Platforms)+len(b.Entitlements)+len(b.Ulimits) > 0 {
@@ -98,7 +99,7 @@ func (c composeFile) patch() []byte {
 	if len(services) == 0 {
 		return nil
 	}
-	patch, _ := json.Marshal(map[string]map[string]map[string]build{"services": services}) // It holds only strings.
+	patch, _ := json.Marshal(map[string]map[string]map[string]build{"services": services}) // It holds only strings and numbers.
 	return patch
 }
 

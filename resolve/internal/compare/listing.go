@@ -39,6 +39,11 @@ type side struct {
 }
 
 func open(ctx context.Context, client *registry.Client, manifest *cache.Image) (s *side, err error) {
+	config, err := manifest.Config.Bytes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	manifest.Config.Open = cache.BytesBlob("", config).Open // It is read several times.
 	s = &side{client: client, manifest: manifest, scans: make([]*rootfs.Layer, len(manifest.Layers))}
 	if s.config, err = manifest.ConfigFile(ctx); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/target"
@@ -40,6 +41,9 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 }
 
 func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) {
+	if lacking := b.Selections[0].Lacking; lacking != nil {
+		return build.Request{}, fault.Invalid("%s", lacking[0])
+	}
 	request, err := j.newRequest(ctx)
 	if err != nil {
 		return request, err

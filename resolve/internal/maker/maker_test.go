@@ -50,6 +50,8 @@ func TestEveryMaker(t *testing.T) {
 		"the engine's BuildKit":  {files: dockerfile, setUp: withDocker},
 		"a builder that exports": {files: dockerfile, setUp: withBuildKit},
 		"a builder that pushes":  {files: dockerfile, setUp: withBuildKit, pushes: true},
+		"buildctl":               {files: dockerfile, setUp: func(_ *testing.T, m *testbed.Machine) { m.WithBuildctl() }, pushes: true},
+		"Podman":                 {files: dockerfile, setUp: func(_ *testing.T, m *testbed.Machine) { m.WithPodman(false) }},
 		"a script": {setUp: withDocker, files: testbed.Files{
 			".ci/docker/Dockerfile": bundle[".ci/docker/Dockerfile"], ".ci/docker/build.sh": "#!/bin/sh\nshift\ndocker build \"$@\" .",
 		}},
@@ -77,7 +79,7 @@ func checkMaker(t *testing.T, w way) {
 	leavesNothing := func(when string) {
 		t.Helper()
 		left := testbed.Must(os.ReadDir(dir.Path(cachedir.Scratch)))
-		images := m.Run("docker", "images").Stdout
+		images := m.Run("sh", "-c", "docker images || podman images").Stdout
 		if tags := testbed.Must(client.Tags(ctx, order.Ref.Repo)); len(left)+len(tags) > 0 || strings.Contains(images, dir.ID()) || strings.Contains(images, host) {
 			t.Errorf("%s it leaves the folders %v, the tags %v and the images:\n%s", when, left, tags, images)
 		}

@@ -78,7 +78,7 @@ func (p publishing) Put(ctx context.Context, t target.Target, a artifact.Artifac
 func (w *inMemory) resolve(c *checkout, o options) string {
 	t, here, remote := w.target(c, o.registry), w.machines[c.machine], place.Registry{Client: w.client}
 	f := flow.Flow{
-		Lookups: []flow.Place{remote}, Copies: []flow.Source{here}, Home: here, Gate: flowtest.OpenGate{},
+		Lookups: []flow.Place{remote}, Copies: []flow.Source{here}, Home: here, Gate: flowtest.OpenGate{}, Check: checker{w.t},
 		Missed: func(context.Context, target.Target) {}, Log: quiet,
 		Maker: flowtest.MakerFunc(func(ctx context.Context, order flow.Order) (artifact.Artifact, error) {
 			return flowtest.Build(w.dir, testbed.Must(answers(c).Record(ctx, order.Target)), c.files), nil
@@ -87,16 +87,55 @@ func (w *inMemory) resolve(c *checkout, o options) string {
 	if o.offline {
 		f.Lookups[0] = here
 	} else if !o.noPush {
-		bases := &base.Finder{Engine: func(context.Context) (*engine.Engine, error) { return nil, engine.ErrAbsent }}
-		f.Home = publishing{remote, publish.Publisher{Registry: w.client, Checkout: answers(c), Bases: bases, Dir: cachedir.Dir(w.dir), Log: quiet}}
+		f.Home = publishing{remote, w.publisher(c)}
 		f.Lookups[0] = f.Home
+	}
+	if o.tiered && !o.offline {
+		f.Lookups = append(f.Lookups, place.Tier{Registry: remote, Name: w.address + "/main"})
+	}
+	if o.ages {
+		never := func(context.Context, artifact.Artifact) (time.Time, error) { return time.Time{}, nil }
+		_, outdated, err := flow.Ageing{Lookups: f.Lookups, Oldest: time.Now(), Restored: never}.Outdate(w.t.Context(), []target.Target{t}, nil)
+		testbed.Check(w.t, err)
+		f.Refresh = flow.Refresh{Outdated: outdated, Since: time.Now(), Mode: flow.Replace}
 	}
 	if o.force {
 		f.Refresh = flow.Refresh{Outdated: map[cache.Ref]string{t.Ref: flow.Any}, Since: time.Now(), Mode: flow.Replace}
 	}
 	outcomes, errs := f.Resolve(w.t.Context(), []target.Target{t})
+	if errors.Is(errs[0], errBroken) {
+		return ""
+	}
 	testbed.Check(w.t, errs[0])
 	return outcomes[0].Ref.String()
+}
+
+var errBroken = errors.New("its test failed")
+
+type checker struct{ t *testing.T }
+
+func (checker) CanCheck(context.Context, target.Target) error { return nil }
+
+func (c checker) Check(_ context.Context, _ target.Target, image artifact.Artifact) error {
+	if strings.Contains(flowtest.FilesOf(c.t, image)["code"], broken) {
+		return errBroken
+	}
+	return nil
+}
+
+func (w *inMemory) publisher(c *checkout) publish.Publisher {
+	bases := &base.Finder{Engine: func(context.Context) (*engine.Engine, error) { return nil, engine.ErrAbsent }}
+	return publish.Publisher{Registry: w.client, Checkout: answers(c), Bases: bases, Dir: cachedir.Dir(w.dir), Log: quiet}
+}
+
+func (w *inMemory) rollback(c *checkout) {
+	_, _ = w.publisher(c).Rollback(w.t.Context(), w.target(c, "main"), nil) // There is often nothing to go back to.
+}
+
+func (w *inMemory) promote(c *checkout) {
+	if image, err := (place.Registry{Client: w.client}).Get(w.t.Context(), w.target(c, "main")); err == nil {
+		testbed.Must(w.publisher(c).Promote(w.t.Context(), w.target(c, "other"), image, flow.Replace))
+	}
 }
 
 func (w *inMemory) pull(c *checkout, ref string) {

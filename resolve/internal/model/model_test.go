@@ -3,6 +3,7 @@
 package model_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -30,6 +31,7 @@ type checkout struct {
 // options are the flags of a resolve.
 type options struct {
 	force, noPush, offline bool
+	ages, tiered           bool   // with --max-age; with --read-from the main registry
 	registry               string // a path below the world's host
 }
 
@@ -45,7 +47,12 @@ type world interface {
 	pull(c *checkout, ref string)
 	carry(from, to *checkout) // by export and import
 	prune(c *checkout)
+	rollback(c *checkout)
+	promote(c *checkout) // from the main registry to the other
 }
+
+// broken is in code that fails its image's test.
+const broken = "broken"
 
 // model is what the registries must agree with.
 type model struct {
@@ -88,22 +95,21 @@ func newModel(t *testing.T, seed uint64, newWorld func([]*checkout) world) *mode
 // run takes some steps, and returns the first fault with the steps that led to it.
 func (m *model) run(steps int) error {
 	for range steps {
-		m.step()
-		if err := m.check(); err != nil {
+		if err := m.step(); err != nil {
 			return fmt.Errorf("%w, after:\n%s", err, strings.Join(m.steps, "\n"))
 		}
 	}
 	return nil
 }
 
-func (m *model) step() {
+func (m *model) step() error {
 	i := m.random.IntN(len(m.checkouts))
 	c, twin := m.checkouts[i], m.checkouts[(i+2)%4]
 	did := func(format string, args ...any) {
 		m.steps = append(m.steps, c.project+" on the "+c.machine+": "+fmt.Sprintf(format, args...))
 	}
 	sometimes := func() bool { return m.random.IntN(5) == 0 }
-	switch n := m.random.IntN(20); {
+	switch n := m.random.IntN(23); {
 	case n < 3:
 		file, content := []string{"code", ".env"}[m.random.IntN(2)], fmt.Sprintf("<edit %d>", len(m.steps))
 		did("write %s to %s", content, file)
@@ -111,6 +117,9 @@ func (m *model) step() {
 		m.world.sync(c, false)
 	case n < 6:
 		c.files["code"] = fmt.Sprintf("<commit %d>", len(m.steps))
+		if sometimes() {
+			c.files["code"] += broken
+		}
 		did("commit %s", c.files["code"])
 		c.committed["code"] = c.files["code"]
 		m.world.sync(c, true)
@@ -120,11 +129,19 @@ func (m *model) step() {
 		c.committed, c.files = maps.Clone(twin.committed), maps.Clone(twin.committed)
 		m.world.sync(c, true)
 	case n < 15:
-		o := options{sometimes(), sometimes(), sometimes() && sometimes(), registries[m.random.IntN(5)/4]}
+		o := options{sometimes(), sometimes(), sometimes() && sometimes(), false, false, registries[m.random.IntN(4)/3]}
+		o.ages, o.tiered = !o.force && sometimes(), o.registry == "other" && !sometimes()
+		var before map[string]v1.Hash
+		if o.tiered {
+			before = m.tagsOf("main")
+		}
 		did("resolve %+v", o)
 		m.filesOf[m.world.key(c)] = maps.Clone(c.files)
 		if ref := m.world.resolve(c, o); ref != "" && !o.noPush && !o.offline {
 			m.refs[ref] = c.project
+		}
+		if o.tiered && !maps.Equal(before, m.tagsOf("main")) {
+			return errors.New("the registry that is only read has changed")
 		}
 	case n < 18:
 		ref := m.someRef(c.project)
@@ -133,11 +150,28 @@ func (m *model) step() {
 	case n < 19:
 		did("export, for the other machine to import")
 		m.world.carry(c, twin)
+	case n < 21:
+		did("rollback")
+		m.world.rollback(c)
+	case n < 22:
+		did("promote")
+		m.world.promote(c)
 	default:
 		did("prune")
 		m.world.prune(c)
 		maps.DeleteFunc(m.refs, func(_, project string) bool { return project == c.project })
 	}
+	return m.check()
+}
+
+// tagsOf returns the digest of each tag of a registry.
+func (m *model) tagsOf(registry string) map[string]v1.Hash {
+	repo, digests := testbed.Must(name.NewRepository(m.world.host()+"/"+registry+"/ci")), map[string]v1.Hash{}
+	tags, _ := m.puller.List(m.t.Context(), repo) // A repository that does not exist has none.
+	for _, tag := range tags {
+		digests[tag] = testbed.Must(m.puller.Head(m.t.Context(), repo.Tag(tag))).Digest
+	}
+	return digests
 }
 
 // someRef returns a reference that the project has published, or nothing for the checkout's own.
@@ -189,6 +223,9 @@ func (m *model) checkImage(ref name.Tag) error {
 	}
 	if want := m.filesOf[image.key]; !maps.Equal(image.files, want) {
 		return fmt.Errorf("it holds the code %q and the .env %q, and its key %q and %q", image.files["code"], image.files[".env"], want["code"], want[".env"])
+	}
+	if strings.Contains(image.files["code"], broken) {
+		return errors.New("it has failed its test")
 	}
 	for content := range m.private {
 		if strings.Contains(image.layers, content) && image.files["code"] != content && image.files[".env"] != content {

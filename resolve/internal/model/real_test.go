@@ -35,7 +35,7 @@ func newForReal(t *testing.T) func([]*checkout) world {
 				w.machines[c.machine] = m
 			}
 			w.in(c).Write(testbed.Files{
-				"imgkey.yaml":           "images: {ci: {layers: delta, tags: ['" + c.project + "-{{.Branch}}']}}",
+				"imgkey.yaml":           "images: {ci: {layers: delta, network: none, test: [/bin/busybox, sh, -c, '! /bin/busybox grep -q " + broken + " /code'], run: {flags: ['-v=/bin/busybox:/bin/busybox']}, tags: ['" + c.project + "-{{.Branch}}']}}",
 				".ci/docker/Dockerfile": "FROM scratch\nWORKDIR /\nCOPY files /\n",
 			})
 			w.sync(c, true)
@@ -65,8 +65,24 @@ func (w *forReal) key(c *checkout) hashing.Key {
 }
 
 func (w *forReal) resolve(c *checkout, o options) string {
-	return w.in(c).Output("imgkey", "resolve", "--registry", w.address+"/"+o.registry,
-		fmt.Sprint("--force=", o.force), fmt.Sprint("--no-push=", o.noPush), fmt.Sprint("--offline=", o.offline))
+	args := []string{"resolve", "--registry", w.address + "/" + o.registry, fmt.Sprint("--force=", o.force), fmt.Sprint("--no-push=", o.noPush), fmt.Sprint("--offline=", o.offline)}
+	if o.ages {
+		args = append(args, "--max-age=1ms")
+	}
+	if o.tiered {
+		args = append(args, "--read-from", w.address+"/main")
+	}
+	result := w.in(c).Imgkey(args...)
+	if strings.Contains(c.files["code"], broken) {
+		return result.Exits(1, "its test failed").Stdout
+	}
+	return result.OK().Stdout
+}
+
+func (w *forReal) rollback(c *checkout) { w.in(c).Imgkey("rollback") } // There is often nothing to go back to.
+
+func (w *forReal) promote(c *checkout) {
+	orMiss(w.in(c).Imgkey("promote", "--force", "--to", w.address+"/other"))
 }
 
 // orMiss checks a command that needs an image which may not exist.

@@ -17,14 +17,24 @@ func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
 
 func TestTheRealRegistry(t *testing.T) { checkRegistry(t, testbed.StartRegistry(t).Host) }
 
+func TestPodman(t *testing.T) {
+	testbed.NewMachine(t).WithPodman(false).Become()
+	checkEngine(t)
+}
+
+func checkEngine(t *testing.T) {
+	t.Helper()
+	m, docker := newMachine(t), testbed.Must(engine.Connect(t.Context()))
+	m.Connect = func(context.Context) (*engine.Engine, error) { return docker, nil }
+	flowtest.CheckPlace(t, place.Engine{Machine: m}, "localhost/engine", false)
+	flowtest.CheckPlace(t, m, "localhost/machine", false)
+}
+
 func TestEachEngine(t *testing.T) {
 	for name, kind := range map[string]testbed.EngineKind{"26": testbed.Docker26, "containerd": testbed.Docker26Containerd, "20.10": testbed.Docker20} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("DOCKER_HOST", testbed.StartEngine(t, kind).Host)
-			m, docker := newMachine(t), testbed.Must(engine.Connect(t.Context()))
-			m.Connect = func(context.Context) (*engine.Engine, error) { return docker, nil }
-			flowtest.CheckPlace(t, place.Engine{Machine: m}, "localhost/engine", false)
-			flowtest.CheckPlace(t, m, "localhost/machine", false)
+			checkEngine(t)
 		})
 	}
 }

@@ -143,7 +143,8 @@ func (p *Project) describeBuild(image *cell) (options dockerctx.Options, main do
 			options.Contexts[name] = dockerctx.FilesContext
 		}
 	}
-	main.Tree = dockerctx.Sub(p.tree, image.folder)
+	// Other tools' projects often fetch a part of their context before they build. Its absence is a state like any other.
+	main.Tree, main.MayLack = dockerctx.Sub(p.tree, image.folder), p.adopted.images[image.Name].File != ""
 	if main.Ignore, err = p.ignoreFile(file+".dockerignore", path.Join(image.folder, ".dockerignore")); err == nil {
 		main.Includes, err = p.includes(image)
 	}
@@ -210,7 +211,7 @@ func (p *Project) ignoreFile(names ...string) (dockerctx.IgnoreFile, error) {
 
 func (p *Project) addFiles(ctx context.Context, image *cell, b *target.Build, dir string, from dockerctx.Context) error {
 	// The cells of a matrix mostly read the same, and thousands of lists would fill the memory.
-	id := hashing.Text(fmt.Sprintf("%q %q %q %s", dir, from.Name, from.Ignore.Text, b.Analysis.Reads(from.Name)))
+	id := hashing.Text(fmt.Sprintf("%q %q %q %t %s", dir, from.Name, from.Ignore.Text, from.MayLack, b.Analysis.Reads(from.Name)))
 	for _, include := range from.Includes {
 		id = hashing.Text(fmt.Sprintf("%s %q %q", id, include.From, include.To))
 	}
@@ -225,6 +226,7 @@ func (p *Project) addFiles(ctx context.Context, image *cell, b *target.Build, di
 		}
 		p.files[id] = selection
 	}
+	image.Notes = append(image.Notes, selection.Lacking...)
 	b.Contexts, b.Selections = append(b.Contexts, from), append(b.Selections, selection)
 	if p.Revision == "" {
 		b.Folders = append(b.Folders, filepath.Join(p.top, dir))
