@@ -4,7 +4,7 @@ linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, noctx, nolintlint, revive, thelper, unconvert, unparam]
   settings:
-    # Data flows down docs/architecture.md's table, and imports point up it.
+    # Data flows down docs/how-it-works/architecture.md's table, and imports point up it.
     depguard:
       rules:
         dockerctx:
@@ -19,7 +19,7 @@ linters:
         build:
           files: ["${base-path}/build/*.go", "!$test"]
           deny: [*hashing, *cache, *resolve]
-        # Inside resolve, each room may import only those before it: see docs/architecture.md.
+        # Inside resolve, each room may import only those before it: see docs/how-it-works/architecture.md.
         values:
           files: ["**/resolve/internal/target/**", "**/resolve/internal/artifact/**", "!$test"]
           deny:

@@ -1,4 +1,4 @@
-# `go test ./...` needs only Go and git. These targets need Debian 12, root and micromamba: see docs/development.md.
+# `go test ./...` needs only Go and git. These targets need Debian 12, root and micromamba: see docs/how-it-works/development.md.
 export IMGKEY_TESTBED ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/imgkey-testbed
 export PATH := $(IMGKEY_TESTBED)/bin:$(PATH)
 export AWS_EC2_METADATA_DISABLED := true

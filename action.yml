@@ -154,5 +154,6 @@ runs:
       run: |
         [ -n "$INPUT_RUN" ] || exec imgkey action
         imgkey action
-        [ "$INPUT_SUDO" = true ] || exec imgkey action --job
+        # What was built here is in the engine already, and only this user's cache knows it.
+        if [ "$INPUT_SUDO" != true ] || grep -qx status=built "$GITHUB_OUTPUT"; then exec imgkey action --job; fi
         exec sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" IMGKEY_CACHE_DIR=/var/cache/imgkey imgkey action --job

@@ -12,7 +12,7 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 )
 
-// The annotations are a stored format: see docs/formats.md.
+// The annotations are a stored format: see docs/how-it-works/formats.md.
 const (
 	annotationKey         = "imgkey.key"
 	annotationInputs      = "imgkey.inputs"

@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// TagKind is one of the forms of tag that imgkey writes. They are a stored format: see docs/formats.md.
+// TagKind is one of the forms of tag that imgkey writes. They are a stored format: see docs/how-it-works/formats.md.
 type TagKind int
 
 // The kinds of tag.

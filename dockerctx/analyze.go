@@ -116,7 +116,7 @@ func Analyze(options Options) (*Analysis, error) {
 	}
 	a.Dockerfile, a.Bundle = file.reachedText(), a.bundle(target)
 	a.revealUnkeyed(given)
-	return a.Analysis, nil
+	return a.Analysis, a.checkUnkeyedBases(given)
 }
 
 func (a *analyzer) readGlobals(target string) error {

@@ -28,7 +28,7 @@ func (k Key) Short() string { return k.Hex()[:min(40, len(k.Hex()))] }
 // Label says what a record holds.
 type Label string
 
-// The labels. A platform opens a section; docs/keys.md says what each record holds.
+// The labels. A platform opens a section; docs/how-it-works/keys.md says what each record holds.
 const (
 	Platform    Label = "platform"
 	Target      Label = "target"

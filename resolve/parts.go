@@ -49,7 +49,7 @@ func (r *Resolver) joinParts(ctx context.Context, request Request, f flow.Flow, 
 			continue
 		}
 		whole, mode := r.project.Whole(part), flow.KeepFirst
-		if f.Refresh.Outdated[part.Ref] != "" {
+		if f.Refresh.Outdated[part.Ref] != "" || request.MaxAge != 0 { // An earlier run may have ended before its join.
 			mode = f.Refresh.Mode
 		}
 		found, problem := r.parts().Join(ctx, f.Home, whole, mode)

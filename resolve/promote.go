@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/config"
@@ -26,6 +27,8 @@ func (r *Resolver) Promote(ctx context.Context, request PromoteRequest) (results
 		return nil, err
 	case to == "" || to == r.project.Registry:
 		return nil, fault.Invalid("promote needs another registry to copy to: pass --to HOST/PATH")
+	case slices.Contains(r.project.Tiers, to):
+		return nil, fault.Invalid("%s is under `read-from`, and so is never written to: pass --read-from with the registry to copy from", to)
 	case r.registries() == nil:
 		return nil, r.needRegistry("promote")
 	}

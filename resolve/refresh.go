@@ -31,9 +31,17 @@ func (r *Resolver) planRefresh(ctx context.Context, request Request, lookups []f
 		}
 		return asked, refresh, nil
 	}
-	refresh.Oldest = refresh.Since.Add(-request.MaxAge)
+	refresh.Oldest = request.oldest()
 	asked, refresh.Outdated, err = flow.Ageing{Lookups: lookups, Oldest: refresh.Oldest, Restored: r.restored}.Outdate(ctx, asked, children)
 	return asked, refresh, err
+}
+
+// oldest returns the earliest build that will do, which may be any.
+func (request Request) oldest() time.Time {
+	if request.MaxAge == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(-request.MaxAge)
 }
 
 // children returns the images that may build on others.

@@ -105,7 +105,8 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		return nil, err
 	}
 	r.registry = registry.New(registry.Options{
-		Host: r.project.RegistryHost(), Own: r.project.Registry, Insecure: options.InsecureRegistry, API: options.RegistryAPI,
+		Host: r.project.RegistryHost(), Own: r.project.Registry, Others: strings.Join(r.project.Tiers, "/,") + "/",
+		Insecure: options.InsecureRegistry, API: options.RegistryAPI,
 		CreateRepository: options.CreateRepository, Timeout: options.Timeout, Log: r.log,
 	})
 	r.machine, r.timeout = r.newMachine(cacheDir), cmp.Or(options.Timeout, registry.DefaultTimeout)

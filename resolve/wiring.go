@@ -122,7 +122,7 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 	}
 	if publishes {
 		publisher := r.publisher(bases)
-		publisher.LeaseTimeout = request.LeaseTimeout
+		publisher.LeaseTimeout, publisher.Refreshing = request.LeaseTimeout, request.MaxAge != 0
 		f.Home = place.Publishing{Registry: place.Registry{Client: r.registry}, Publisher: publisher, Machine: *r.machine}
 		f.Lookups[slices.Index(f.Lookups, flow.Place(place.Registry{Client: r.registry}))] = f.Home
 		f.Copies = []flow.Source{r.twins(targets), r.parts()}
@@ -134,7 +134,7 @@ func (r *Resolver) newFlow(ctx context.Context, request Request, targets []targe
 		m := r.newMaker(ctx, request, bases)
 		m.BuilderPush = publishes && !request.NoBuilderPush
 		if f.Maker = m; r.online() {
-			f.Maker = place.Completing{Maker: m, Parts: r.parts(), Dir: r.machine.Dir}
+			f.Maker = place.Completing{Maker: m, Parts: r.parts(), Dir: r.machine.Dir, Oldest: request.oldest()}
 		}
 	}
 	f.Check = r.tester(request)

@@ -30,7 +30,7 @@ const DefaultTimeout = time.Minute
 // minTimeout keeps a mistaken setting, ours or a holder's, from flooding the registry.
 const minTimeout = time.Second
 
-// The annotations of a lease are a stored format: see docs/formats.md.
+// The annotations of a lease are a stored format: see docs/how-it-works/formats.md.
 const (
 	annotationID      = "imgkey.lease.id"
 	annotationHolder  = "imgkey.lease.holder"

@@ -16,7 +16,7 @@ import (
 	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
-// listHeader starts a file list, which is a stored format: see docs/formats.md.
+// listHeader starts a file list, which is a stored format: see docs/how-it-works/formats.md.
 const listHeader = "imgkey files 1: %d base layers, %d dead bytes\n"
 
 // List describes the files of a published image, so that the next one can be compared with it unseen.

@@ -32,6 +32,7 @@ const DefaultTimeout = 20 * time.Second
 type Options struct {
 	Host             string // the user's own registry, to which the next three apply
 	Own              string // HOST/PATH, below which a repository may not exist until the user has pushed to it
+	Others           string // the other registries that the user reads, each as HOST/PATH/, between commas
 	Insecure         bool   // allow plain HTTP and unverified certificates
 	API              API    // found from the host's name if empty
 	CreateRepository bool

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -64,7 +65,7 @@ func newHost(registry name.Registry, options Options) *host {
 	}
 	h.shakesHands.Store(insecure || h.api != Distribution || registry.RegistryStr() == name.DefaultRegistry)
 	h.transport = newGuard(insecure, options.Timeout)
-	if h.forSessions = h.transport; own {
+	if h.forSessions = h.transport; own || strings.Contains(","+options.Others, ","+registry.RegistryStr()+"/") {
 		h.forSessions = &privateRealm{inner: h.transport}
 	}
 	h.ecr.host, h.ghcr.host = h, h

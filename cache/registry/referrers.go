@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -20,7 +21,7 @@ func (c *Client) Referrers(ctx context.Context, subject cache.Ref) (all []v1.Des
 		seen[query] = true
 		err := c.retry(ctx, subject.Repo, "listing what refers to "+subject.String(), func() error {
 			raw, header, err := c.document(ctx, request{method: http.MethodGet, repo: subject.Repo, path: "referrers/" + subject.Tag + query, want: []int{http.StatusOK}})
-			if err != nil || header.Get("Content-Type") != string(types.OCIImageIndex) {
+			if err != nil || !strings.HasPrefix(header.Get("Content-Type"), string(types.OCIImageIndex)) {
 				return cmp.Or(err, cache.ErrNotFound)
 			}
 			page, err := cache.ParseDocument(raw)
@@ -29,10 +30,10 @@ func (c *Client) Referrers(ctx context.Context, subject cache.Ref) (all []v1.Des
 			}
 			return err
 		})
-		if errors.Is(err, cache.ErrNotFound) || status(err) != 0 {
+		if len(seen) == 1 && (errors.Is(err, cache.ErrNotFound) || status(err) != 0) {
 			return nil, false, nil // Those that lack it refuse in many ways.
 		} else if err != nil {
-			return nil, false, err
+			return nil, false, withoutNotFound(err)
 		}
 	}
 	return all, true, nil

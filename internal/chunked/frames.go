@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// chunkSize trades what a job fetches for nothing against the layer's size: see docs/benchmarks.md.
+// chunkSize trades what a job fetches for nothing against the layer's size: see docs/how-it-works/benchmarks.md.
 const chunkSize = 1 << 20
 
 var encoder = sync.OnceValue(func() *zstd.Encoder {

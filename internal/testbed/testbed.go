@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -86,4 +87,9 @@ func Must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+// Pages returns the paths of the README and of the manual.
+func Pages() []string {
+	return slices.Concat([]string{Root() + "/README.md"}, Must(filepath.Glob(Root()+"/docs/*.md")), Must(filepath.Glob(Root()+"/docs/*/*.md")))
 }

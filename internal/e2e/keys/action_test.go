@@ -171,3 +171,17 @@ func TestActionlintAcceptsAUseOfEveryInputAndOutput(t *testing.T) {
 	m.Write(files{".github/workflows/use.yml": strings.Replace(workflow, " pull:", " pulll:", 1)})
 	holds(t, m.Run("actionlint").Exits(1).Stdout, "pulll")
 }
+
+func TestTheActionRunsAJobAndRefreshes(t *testing.T) {
+	t.Parallel()
+	registry := testbed.StartRegistry(t)
+	m := project(t, files{"Dockerfile": "FROM " + registry.PushBusybox(t) + "\nRUN cat /proc/sys/kernel/random/uuid >/made\n"}).With(testbed.SharedEngine(t))
+	m.Commit(files{"imgkey.yaml": "images: {plain: {lazy: true, network: none}}"})
+	calculate(t, m, registry)(with{"push": "true"}).OK()
+	refreshed := calculate(t, m, registry)(with{"push": "true", "max-age": "1ms"})
+	holds(t, refreshed.summary, "the refresh changed", "/: 0 added, 0 removed, 1 changed")
+
+	runner := testbed.NewMachine(t).With(testbed.StartEngine(t, testbed.Docker26)).In(m.Dir)
+	job := calculate(t, runner, registry)(with{"run": "wc -c </made\nexit 6", "run-flags": "--network none"})
+	job.Exits(6, "ran on a lazy image").Prints("37")
+}

@@ -21,7 +21,7 @@ func TestAMissSaysWhyOnAFreshShallowClone(t *testing.T) {
 
 	fresh, changes := shallowClone(t, m), []string{"arg CUDA_VERSION 12.1 → 12.4", "requirements.txt changed"}
 	fresh.Imgkey("resolve", "--no-build").Exits(3, changes...)
-	fresh.Imgkey("plan").Exits(0, changes...)
+	equal(t, "what plan says beside its table", fresh.Imgkey("plan").OK().Prints(changes...).Stderr, "")
 	for _, against := range []string{first.Ref, "last", registry.Host + "/ci@" + first.Digest} {
 		equal(t, "against "+against, fresh.Output("imgkey", "explain", "--against", against), strings.Join(changes, "\n"))
 	}

@@ -64,7 +64,7 @@ func TestExplainAgainstARevision(t *testing.T) {
 	equal(t, "with no edit", m.Imgkey("explain", "--against", "HEAD").Exits(0, "nothing differs").Stdout, "")
 	m.Sh("sed -i s/12.1/12.4/ imgkey.yaml; cd .ci/docker; echo USER 1 >>Dockerfile; echo 2 >lib/edited; mv lib/gone lib/new")
 	equal(t, "the changes", m.Output("imgkey", "explain", "--against", "HEAD"),
-		"arg CUDA 12.1 → 12.4\nDockerfile changed\nlib/edited changed\nlib/gone removed\nlib/new added")
+		"arg CUDA 12.1 → 12.4\nDockerfile changed at USER 1\nlib/edited changed\nlib/gone removed\nlib/new added")
 	m.Imgkey("explain", "--against", "nowhere").Exits(2, "nowhere")
 	m.Imgkey("explain", "--against", "HEAD", "--raw").Exits(2, "--raw")
 }

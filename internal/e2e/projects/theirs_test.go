@@ -109,7 +109,7 @@ secrets: {token: {file: ./token}}`,
 	p.Imgkey("resolve").OK()
 	// conda-forge's buildx does not know its own version, so compose will not call it. This is what it would run.
 	for _, service := range []string{"root", "dev.tools"} {
-		p.In(p.Dir+"/ci").Sh("docker compose build --print " + service + " | docker buildx bake --allow=fs.read=.. --file=-")
+		p.In(p.Dir + "/ci").Sh("docker compose build --print " + service + " | docker buildx bake --allow=fs.read=.. --file=-")
 	}
 	p.sameAs("dev.tools", "ci-dev.tools")
 
@@ -172,4 +172,22 @@ func TestInitFindsTheParentsInAFolderOfDockerfiles(t *testing.T) {
 	p.Commit(nil)
 	testbed.Equal(t, "an edit to the parent", p.changedBy(testbed.Files{"docker/base/own": "2"}), "ci-base ci-test")
 	testbed.Equal(t, "an edit to a namesake of a base", p.changedBy(testbed.Files{"docker/ubuntu/Dockerfile": "FROM ubuntu\nUSER 1"}), "ci-ubuntu")
+}
+
+func TestComposeFilesThatBuildOnEachOther(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, testbed.Files{
+		"compose.yaml": `name: ${NAME:-app}
+include: [more/compose.yaml]
+services:
+  base: {build: {dockerfile_inline: "FROM scratch\nENV A=1"}, extends: {file: shared.yaml, service: arm}}
+  child: {build: {dockerfile_inline: "FROM app-base"}, platform: linux/arm64}`,
+		"shared.yaml":       "services: {arm: {extends: deeper}, deeper: {platform: linux/arm64}}",
+		"more/compose.yaml": `services: {included: {platform: linux/s390x, build: {dockerfile_inline: "FROM scratch\nENV A=1"}}}`,
+	})
+	p.Imgkey("plan", "--graph").Prints("base miss └─ child miss included miss")
+	p.Imgkey("explain", "base", "--at", "HEAD").Prints("platform linux/arm64")
+	p.Imgkey("explain", "included").Prints("platform linux/s390x")
+	p.Write(testbed.Files{".env": "COMPOSE_PROJECT_NAME=other"})
+	p.Imgkey("explain", "child").Prints("base app-base")
 }

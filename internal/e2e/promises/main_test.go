@@ -1,6 +1,6 @@
 //go:build testbed
 
-// Package promises_test runs ordinary sequences of commands against the rules of docs/architecture.md.
+// Package promises_test runs ordinary sequences of commands against the rules of docs/how-it-works/architecture.md.
 package promises_test
 
 import (

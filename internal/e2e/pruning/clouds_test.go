@@ -117,6 +117,8 @@ func (h hosted) packages(kind string, refs ...string) {
 				w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?page=1>; rel="first", <http://%[1]s%[2]s?page=%d>; rel="next"`, r.Host, base, page+1))
 			}
 			reply(w, http.StatusOK, `[{"id":%d,"name":%q}]`, page, versions[page-1])
+		case strings.HasSuffix(refs[id-1], keyTag(metaOf("popular", 0))):
+			reply(w, http.StatusBadRequest, `{"message":"Publicly visible package versions with more than 5000 downloads cannot be deleted."}`)
 		case len(h.tags()) == 1:
 			reply(w, http.StatusBadRequest, `{"message":"You cannot delete the last tagged version of a package. You must delete the package instead."}`)
 		default:
@@ -146,6 +148,18 @@ func TestGHCR(t *testing.T) {
 		h.whole(kept)
 		h.remove(h.digest(kept).String())
 	}
+}
+
+func TestGHCRKeepsAPopularVersion(t *testing.T) {
+	t.Parallel()
+	h := hostedAt(t, testbed.StartRegistry(t), "acme/team", "")
+	h.Setenv("IMGKEY_REGISTRY_API", "ghcr")
+	h.Setenv("GH_TOKEN", "delete")
+	kept, popular, other := h.plant("kept", 0), h.plant("popular", 30*day), h.plant("other", 30*day)
+	h.packages("orgs", kept, popular, other)
+	h.Imgkey("prune", "--remote", "--yes", "--older-than", "14d").Exits(0, "1 stay after all", "5,000 downloads")
+	h.whole(kept, popular)
+	h.gone(other)
 }
 
 func TestArtifactRegistryWantsTheTagsGoneFirst(t *testing.T) {

@@ -81,14 +81,16 @@ func TestWhatForceReplacedGoes(t *testing.T) {
 	ref := h.build("a").Ref
 	replaced := h.get(ref)
 	h.Imgkey("resolve", "--force", "--json").Is("built")
+	h.prune("--keep-last", "5")
+	h.whole(h.byDigest(replaced))
 	before := h.stored()
-	plan := h.prune("--keep-last", "5")
+	plan := h.prune("--keep-last", "5", "--keep-replaced", "0")
 	h.gone(h.byDigest(replaced), h.byDigest(replaced.Children[0]), h.byDigest(replaced.Children[1]))
 	if got := before - h.stored(); got != freed(plan) {
 		t.Errorf("the plan frees %d bytes, and garbage collection %d", freed(plan), got)
 	}
 	h.whole(ref)
-	if diff := cmp.Diff([]string{h.direct(ref).Tag, "last"}, h.tags()); diff != "" {
+	if diff := cmp.Diff([]string{h.direct(ref).Tag, "last", "note-" + h.digest(ref).Hex[:40]}, h.tags()); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -236,6 +236,8 @@ func TestSignalsAndKillsOfALazyJob(t *testing.T) {
 		if result := process.Result(); signal == syscall.SIGTERM {
 			equal(t, "what it reads as it ends", result.Exits(9).Stdout, "1")
 		} else {
+			// With nobody to answer it, a read must fail and not wait.
+			equal(t, "it waits", m.Run("sh", "-c", "timeout 20 docker exec $(docker ps --quiet) cat /pin").Code == 124, false)
 			m.Imgkey("key").OK()
 		}
 		leavesNothing(t, m)

@@ -60,6 +60,9 @@ func TestRunSettings(t *testing.T) {
 	const count = "mkdir -p ~/.cache/pip; echo >>~/.cache/pip/n; echo >>/ccache/n; echo $(cat ~/.cache/pip/n /ccache/n | wc -l)"
 	equal(t, "the caches", run(count)+run(count), "24")
 
+	p.Sh("echo USER 7 >>.ci/docker/Dockerfile")
+	equal(t, "the cache of an image's own user", run("echo >>/ccache/n; wc -l </ccache/n", "--build"), "1")
+
 	p.Setenv("SUDO_UID", "1234")
 	p.Setenv("SUDO_GID", "56")
 	p.Sh("chmod 777 .ci")

@@ -3,6 +3,7 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"regexp"
@@ -82,6 +83,8 @@ func (r Reader) Images(ctx context.Context, files Files) (images []Image, err er
 		for _, image := range found { // Its services may have been named as compose's too.
 			if i := slices.IndexFunc(images, func(other Image) bool { return other.Name == image.Name && other.File == image.File }); i < 0 {
 				images = append(images, image)
+			} else {
+				images[i].Refused = cmp.Or(images[i].Refused, image.Refused)
 			}
 		}
 	}

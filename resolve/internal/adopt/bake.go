@@ -152,8 +152,11 @@ func (e evaluation) image(name string, t *bakeTarget, compose composeFile) Image
 	if t.NoCache {
 		image.NoCache = texts(config.AllStages)
 	}
-	if tag := compose.defaultTag(name, e.dir); tag != "" {
-		image.LocalTags = append(image.LocalTags, text(tag))
+	if label, unnamed := t.Labels[projectLabel]; unnamed {
+		delete(image.Labels, projectLabel)
+		if compose.Services[compose.spell(name)].Build != nil { // A target may only have inherited it.
+			image.LocalTags = append(image.LocalTags, text(compose.defaultTag(name, label, e.dir)))
+		}
 	}
 	for alias, value := range t.Contexts {
 		if parent, linked := strings.CutPrefix(value, parentPrefix); linked {

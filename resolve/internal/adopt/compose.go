@@ -3,9 +3,10 @@ package adopt
 import (
 	"cmp"
 	"encoding/json"
-	"os"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 // composeFile is the little of compose's files that compose builds by and bake overlooks.
 type composeFile struct {
 	Name     string
+	Include  []yaml.Node
 	Services map[string]service
 }
 
@@ -44,28 +46,69 @@ func isCompose(file string) bool {
 }
 
 func (s service) over(below service) service {
-	return service{cmp.Or(s.Image, below.Image), cmp.Or(s.Platform, below.Platform), cmp.Or(s.Build, below.Build), s.Extends}
+	build := cmp.Or(s.Build, below.Build)
+	if s.Build != nil && below.Build != nil {
+		build = &serviceBuild{slices.Concat(below.Build.Platforms, s.Build.Platforms), s.Build.Privileged || below.Build.Privileged, map[string]yaml.Node{}}
+		maps.Copy(build.Ulimits, below.Build.Ulimits)
+		maps.Copy(build.Ulimits, s.Build.Ulimits)
+	}
+	return service{Image: cmp.Or(s.Image, below.Image), Platform: cmp.Or(s.Platform, below.Platform), Build: build}
 }
 
+// maxLinks ends a circle of includes or extends, which bake then reports.
+const maxLinks = 8
+
 // readCompose leaves what is wrong with the files for bake to say.
-func (r Reader) readCompose(files []string) composeFile {
+func (r Reader) readCompose(files []string) composeFile { return r.merge(files, maxLinks) }
+
+func (r Reader) merge(files []string, links int) composeFile {
 	all := composeFile{Services: map[string]service{}}
 	for _, file := range files {
-		var one composeFile
-		if content, err := r.Read(file); err == nil && isCompose(file) {
-			_ = yaml.Unmarshal(content, &one)
-		}
+		one := r.parse(file)
 		all.Name = cmp.Or(one.Name, all.Name)
-		for name, s := range one.Services {
-			var extends struct{ Service, File string }
-			if s.Extends.Decode(&extends) != nil || extends.File == "" {
-				s = s.over(one.Services[cmp.Or(extends.Service, s.Extends.Value)])
-			}
-			all.Services[name] = s.over(all.Services[name])
+		for i := 0; i < len(one.Include) && links > 0; i++ {
+			maps.Copy(all.Services, r.merge(includedBy(file, one.Include[i]), links-1).Services)
+		}
+		for name := range one.Services {
+			all.Services[name] = r.extended(file, one, name, maxLinks).over(all.Services[name])
 		}
 	}
 	return all
 }
+
+func (r Reader) parse(file string) (one composeFile) {
+	if content, err := r.Read(file); err == nil && isCompose(file) {
+		_ = yaml.Unmarshal(content, &one)
+	}
+	return one
+}
+
+// includedBy reads an entry of include, which is a path, or has one or several.
+func includedBy(file string, entry yaml.Node) (paths []string) {
+	long := struct{ Path yaml.Node }{entry}
+	_ = entry.Decode(&long)
+	for _, path := range append(long.Path.Content, &long.Path) {
+		paths = append(paths, from(filepath.Dir(file), path.Value))
+	}
+	return paths
+}
+
+// extended returns a service over those that it extends.
+func (r Reader) extended(file string, in composeFile, name string, links int) service {
+	s := in.Services[name]
+	extends := struct{ Service, File string }{Service: s.Extends.Value}
+	if _ = s.Extends.Decode(&extends); extends.Service == "" || links == 0 {
+		return s
+	}
+	if extends.File != "" {
+		file = from(filepath.Dir(file), extends.File)
+		in = r.parse(file)
+	}
+	return s.over(r.extended(file, in, extends.Service, links-1))
+}
+
+// projectLabel is how bake is made to expand the project's name. No image gets it.
+const projectLabel = "imgkey.compose-project"
 
 // patch returns one more compose file, which says those things in words that bake knows, or nil. bake then expands
 // their variables.
@@ -74,6 +117,7 @@ func (c composeFile) patch() []byte {
 		Platforms    []string                  `json:"platforms,omitempty"`
 		Entitlements []string                  `json:"entitlements,omitempty"`
 		Ulimits      map[string]map[string]int `json:"ulimits,omitempty"`
+		Labels       map[string]string         `json:"labels,omitempty"`
 	}
 	services := map[string]map[string]build{}
 	for name, s := range c.Services {
@@ -92,7 +136,10 @@ func (c composeFile) patch() []byte {
 				b.Ulimits[limit] = map[string]int{"soft": both, "hard": both}
 			}
 		}
-		if len(b.Platforms)+len(b.Entitlements)+len(b.Ulimits) > 0 {
+		if s.Image == "" {
+			b.Labels = map[string]string{projectLabel: "${COMPOSE_PROJECT_NAME:-} " + c.Name}
+		}
+		if len(b.Platforms)+len(b.Entitlements)+len(b.Ulimits)+len(b.Labels) > 0 {
 			services[name] = map[string]build{"build": b}
 		}
 	}
@@ -113,12 +160,12 @@ func (c composeFile) spell(target string) string {
 	return target
 }
 
-// defaultTag returns what compose calls the image of a service that names none.
-func (c composeFile) defaultTag(target, dir string) string {
-	s, isService := c.Services[c.spell(target)]
-	if !isService || s.Image != "" {
-		return ""
+// defaultTag returns what compose calls the image of a service that names none. label is its projectLabel.
+func (c composeFile) defaultTag(target, label, dir string) string {
+	fromVariable, fromFile, _ := strings.Cut(label, " ")
+	if fromVariable == "bake" { // That is bake's own name for any project.
+		fromVariable = ""
 	}
-	project := cmp.Or(os.Getenv("COMPOSE_PROJECT_NAME"), os.ExpandEnv(c.Name), filepath.Base(dir))
-	return regexp.MustCompile(`^[_-]+|[^a-z0-9_-]`).ReplaceAllString(strings.ToLower(project), "") + "-" + strings.ToLower(c.spell(target))
+	project := strings.ToLower(cmp.Or(fromVariable, fromFile, filepath.Base(dir)))
+	return regexp.MustCompile(`^[_-]+|[^a-z0-9_-]`).ReplaceAllString(project, "") + "-" + strings.ToLower(c.spell(target))
 }

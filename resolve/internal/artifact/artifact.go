@@ -30,17 +30,38 @@ type Salvager interface {
 	Salvage(context.Context) (cache.Ref, bool)
 }
 
+// Retracter is an artifact that its builder has tagged in a registry already.
+type Retracter interface {
+	// Retract gives the tag back to what had it before.
+	Retract(context.Context) error
+}
+
 // Packed is an artifact as a registry, the local store or an archive has it.
 type Packed struct {
-	image *cache.Image
-	meta  cache.Meta
+	image   *cache.Image
+	meta    cache.Meta
+	retract func(context.Context) error
 }
 
 // Read returns an image that is known by its own record.
-func Read(image *cache.Image) Packed { return Packed{image, image.Meta()} }
+func Read(image *cache.Image) Packed { return Packed{image: image, meta: image.Meta()} }
 
 // Pushed returns an image that a build has put in a registry with no record.
-func Pushed(image *cache.Image, meta cache.Meta) Packed { return Packed{image, meta} }
+func Pushed(image *cache.Image, meta cache.Meta) Packed { return Packed{image: image, meta: meta} }
+
+// Tagged returns the artifact with the way to take back the tag that its builder has set.
+func (p Packed) Tagged(retract func(context.Context) error) Packed {
+	p.retract = retract
+	return p
+}
+
+// Retract implements Retracter.
+func (p Packed) Retract(ctx context.Context) error {
+	if p.retract == nil {
+		return nil
+	}
+	return p.retract(ctx)
+}
 
 // Meta implements Artifact.
 func (p Packed) Meta() cache.Meta { return p.meta }

@@ -18,7 +18,7 @@ import (
 // Area is a folder of the cache.
 type Area string
 
-// The areas. See docs/formats.md.
+// The areas. See docs/how-it-works/formats.md.
 const (
 	Store     Area = "store"
 	Digests   Area = "digests"

@@ -29,6 +29,7 @@ func TestTheSchemaHasExactlyTheKeysOfTheConfig(t *testing.T) {
 	testbed.Check(t, json.Unmarshal(testbed.Must(os.ReadFile(schemaPath)), &schema))
 	for goType, object := range map[reflect.Type]schemaObject{
 		reflect.TypeFor[Config]():  schema,
+		reflect.TypeFor[Run]():     schema.Defs["run"],
 		reflect.TypeFor[Prune]():   schema.Properties["prune"],
 		reflect.TypeFor[Image]():   schema.Defs["image"],
 		reflect.TypeFor[Source]():  schema.Defs["source"],
@@ -49,7 +50,7 @@ func TestTheSchemaAgreesWithTheParser(t *testing.T) {
 	for _, recipe := range testbed.Must(filepath.Glob(testbed.Root() + "/build/recipes/*/imgkey.yaml")) {
 		valid[testbed.Read(t, recipe)] = true
 	}
-	for _, page := range append(testbed.Must(filepath.Glob(testbed.Root()+"/docs/*.md")), testbed.Root()+"/README.md") {
+	for _, page := range testbed.Pages() {
 		for _, block := range regexp.MustCompile("(?ms)^```yaml\n(# imgkey.yaml.*?)^```$").FindAllStringSubmatch(testbed.Read(t, page), -1) {
 			valid[block[1]] = true
 		}

@@ -38,7 +38,7 @@ var shell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec 
 
 // Arguments returns those of the docker command.
 func (j Job) Arguments(ctx context.Context) ([]string, error) {
-	root, forGit := checkout(ctx, j.Root)
+	root, forGit := checkout(ctx, j.Dir, j.Root)
 	below, _ := dockerctx.Within(root, j.WorkDir)
 	workDir := path.Join(Workspace, below)
 	if dir := j.Settings.WorkDir; path.IsAbs(dir) {

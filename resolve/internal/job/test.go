@@ -48,11 +48,14 @@ func (r Tester) Check(ctx context.Context, t target.Target, image artifact.Artif
 	parts, err := artifact.PartsOf(ctx, image)
 	for n := 0; n < len(parts) && err == nil; n++ {
 		published, packed := parts[n].(artifact.Manifest)
-		if !packed || published.Config.Repo != t.Ref.Repo || published.Meta().Built.IsZero() || len(parts) == 1 {
+		if !packed || len(parts) == 1 || published.Config.Repo != t.Ref.Repo || published.Meta().Built.IsZero() || published.Meta().Variant != t.Variant {
 			if err = r.CanCheck(ctx, t); err == nil {
 				err = r.checkPart(ctx, t, image, parts[n], n)
 			}
 		}
+	}
+	if tagged, ok := image.(artifact.Retracter); ok && err != nil {
+		return errors.Join(err, tagged.Retract(context.WithoutCancel(ctx)))
 	}
 	return err
 }
@@ -91,7 +94,7 @@ func (r Tester) run(ctx context.Context, t target.Target, image cache.Ref) error
 	if network := t.Run.Network; network != "" && !strings.Contains(strings.Join(settings.Flags, " "), "--net") {
 		settings.Flags = append([]string{"--network=" + network}, settings.Flags...)
 	}
-	args, err := Job{Image: image.String(), Settings: settings, Command: t.Test, WorkDir: r.Root, Root: r.Root}.Arguments(ctx)
+	args, err := Job{Image: image.String(), Settings: settings, Command: t.Test, WorkDir: r.Root, Root: r.Root, Dir: r.Dir}.Arguments(ctx)
 	if err != nil {
 		return err
 	}

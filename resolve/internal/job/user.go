@@ -46,12 +46,18 @@ func (j Job) user(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	var flags []string
+	user, _, _ := strings.Cut(cmp.Or(image.Config.User, "0"), ":")
 	for _, name := range slices.Sorted(maps.Keys(j.Settings.Caches)) {
-		// A volume and not a folder of the caller's, since pip leaves alone a cache that is not its user's.
-		at := atHome(j.Settings.Caches[name], homeOf(image.Config.User, image.Config.Env, string(passwd)))
-		flags = append(flags, mount("volume", "imgkey-"+j.id()+"-"+name, at)...)
+		at := atHome(j.Settings.Caches[name], homeOf(user, image.Config.Env, string(passwd)))
+		if user == "0" || user == "root" { // pip would leave alone a folder of the caller's.
+			flags = append(flags, mount("volume", "imgkey-"+j.id()+"-"+name, at)...)
+			continue
+		}
+		// A new volume would be root's. On this machine, the folder above keeps others out.
+		folder := j.Dir.Path(cachedir.Homes, j.id(), name)
+		flags, err = append(flags, bind(folder, at)...), errors.Join(err, os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o777))
 	}
-	return flags, nil
+	return flags, err
 }
 
 func (j Job) id() string { return hashing.Key(hashing.Text(j.Project)).Hex()[:12] }
@@ -70,7 +76,6 @@ func homeOf(user string, env []string, passwd string) string {
 			return home
 		}
 	}
-	user, _, _ = strings.Cut(cmp.Or(user, "0"), ":")
 	for line := range strings.Lines(passwd) {
 		if fields := strings.Split(line, ":"); len(fields) > 5 && (fields[0] == user || fields[2] == user) {
 			return fields[5]

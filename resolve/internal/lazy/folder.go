@@ -23,7 +23,7 @@ import (
 )
 
 // Folder holds what has been fetched of one manifest. Images that share a layer share its files, as hard links, so any
-// folder can be deleted by itself. It is a stored format: see docs/formats.md.
+// folder can be deleted by itself. It is a stored format: see docs/how-it-works/formats.md.
 type Folder string
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// readsHeader starts a record of reads, which is a stored format: see docs/formats.md.
+// readsHeader starts a record of reads, which is a stored format: see docs/how-it-works/formats.md.
 const readsHeader = "imgkey reads 1"
 
 // maxReads bounds a record's text. One of a 100 GB image would fit.

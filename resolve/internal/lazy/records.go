@@ -22,6 +22,9 @@ import (
 // RecordLife is how long prune keeps a record. One that is in use is written again well before that.
 const RecordLife = 30 * 24 * time.Hour
 
+// findLimit is about what a record saves a short job.
+const findLimit = 3 * time.Second
+
 // Records keeps what a job reads, on this machine and in the registry. They are only hints, so nothing here fails.
 type Records struct {
 	Registry *registry.Client
@@ -57,6 +60,8 @@ func (r Records) Find(ctx context.Context) Record {
 		packed, _ := os.ReadFile(path)
 		return Record{UnpackReads(packed), time.Since(info.ModTime()) < RecordLife/4}
 	}
+	ctx, cancel := context.WithTimeout(ctx, findLimit)
+	defer cancel()
 	for i, tag := range tags {
 		for _, repo := range r.Repos {
 			stored, err := r.Registry.Get(ctx, cache.Ref{Repo: repo, Tag: tag})
@@ -81,6 +86,9 @@ func (r Records) Learn(ctx context.Context, image *Image, began Record, share bo
 	err := safefile.Write(r.Folder.path(r.tags()[0]), packed)
 	if share {
 		err = errors.Join(err, r.share(ctx, packed))
+	}
+	if !share || err != nil { // It must look old enough for a later job to share it.
+		_ = os.Chtimes(r.Folder.path(r.tags()[0]), time.Time{}, time.Now().Add(-RecordLife/4))
 	}
 	if err != nil {
 		r.Log.Debugf("what the job read is not kept for the next: %v", err) // Most who run may not push.

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"log"
 	"maps"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,9 +40,22 @@ func serve(image *Image, dir string, failed func(error)) error {
 		Logger: log.New(io.Discard, "", 0),
 	})
 	if err == nil {
+		keepFromChildren()
 		go s.Serve() // It ends when nothing uses the mount any more.
 	}
 	return err
+}
+
+// keepFromChildren makes up for the library, which lets docker inherit the connection. It would then outlive a kill of
+// this process, and every read would wait for ever.
+func keepFromChildren() {
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if target, _ := os.Readlink("/proc/self/fd/" + entry.Name()); target == "/dev/fuse" {
+			fd, _ := strconv.Atoi(entry.Name())
+			unix.CloseOnExec(fd)
+		}
+	}
 }
 
 var fileTypes = map[byte]uint32{

@@ -138,6 +138,7 @@ func (s *Stub) Mount(ctx context.Context, image *Image) error {
 	}
 	err = serve(image, string(folder), func(cause error) {
 		if s.failed.CompareAndSwap(nil, &cause) {
+			image.stop()                                      // The other reads need not wait for their own failures.
 			go s.removeContainers(context.WithoutCancel(ctx)) // A process does not die while it waits for our answer.
 		}
 	})

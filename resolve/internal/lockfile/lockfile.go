@@ -1,4 +1,4 @@
-// Package lockfile reads and writes imgkey.lock, which is a stored format: see docs/formats.md.
+// Package lockfile reads and writes imgkey.lock, which is a stored format: see docs/how-it-works/formats.md.
 package lockfile
 
 import (

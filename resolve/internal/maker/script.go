@@ -114,5 +114,14 @@ func (j *job) adoptPushed(ctx context.Context, before string) (artifact.Artifact
 	}
 	meta, err := j.record(ctx, nil)
 	j.cleanup.Run()
-	return artifact.Pushed(image, meta), err
+	return artifact.Pushed(image, meta).Tagged(func(ctx context.Context) error {
+		if before == "" {
+			return j.Registry.Delete(ctx, j.Ref.Repo, image.Digest(), j.Ref.Tag)
+		}
+		old, err := j.Registry.Get(ctx, j.Ref.With(before))
+		if err != nil {
+			return err
+		}
+		return j.Registry.Tag(ctx, j.Ref, old)
+	}), err
 }

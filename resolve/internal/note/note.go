@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 )
 
-// annotation holds a note as JSON. It is a stored format: see docs/formats.md.
+// annotation holds a note as JSON. It is a stored format: see docs/how-it-works/formats.md.
 const annotation = "imgkey.note"
 
 // Note is about one manifest or index.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -118,7 +119,9 @@ func (p Parts) Join(ctx context.Context, home flow.Place, t target.Target, mode 
 		}
 		if published, err := home.Get(ctx, t); err == nil && (mode == flow.KeepFirst || sameConfigs(ctx, published, joined)) {
 			found, err := home.Stat(ctx, t)
-			found.New = written.New && written.Digest == found.Digest
+			if written.Digest == found.Digest {
+				found = written
+			}
 			return found, err
 		} else if err != nil && !errors.Is(err, cache.ErrNotFound) {
 			return written, err
@@ -140,6 +143,8 @@ type Completing struct {
 	flow.Maker
 	Parts Parts
 	Dir   cachedir.Dir
+	// Oldest is the earliest build of a part that will do.
+	Oldest time.Time
 }
 
 // Make implements flow.Maker.
@@ -152,14 +157,21 @@ func (c Completing) Make(ctx context.Context, order flow.Order) (artifact.Artifa
 	if err != nil {
 		return nil, err
 	}
+	earliest := c.Oldest
+	for _, parent := range order.On { // A part from before that is on a parent which has been replaced.
+		earliest = slices.MaxFunc([]time.Time{earliest, parent.Meta().BuildTime()}, time.Time.Compare)
+	}
+	var kept []*cache.Image
 	order.Recipe.Builds = nil
 	for i, manifest := range manifests {
-		if manifest == nil {
-			order.Recipe.Builds = append(order.Recipe.Builds, builds[i])
+		if manifest == nil || manifest.Meta().BuildTime().Before(earliest) {
+			manifests[i], order.Recipe.Builds = nil, append(order.Recipe.Builds, builds[i])
+		} else {
+			kept = append(kept, manifest)
 		}
 	}
 	made, err := c.Maker.Make(ctx, order)
-	if err != nil || len(order.Recipe.Builds) == len(builds) {
+	if err != nil || kept == nil {
 		return made, err
 	}
 	fresh, err := artifact.PartsOf(ctx, made)
@@ -173,5 +185,7 @@ func (c Completing) Make(ctx context.Context, order flow.Order) (artifact.Artifa
 			parts[i], fresh = fresh[0], fresh[1:]
 		}
 	}
-	return artifact.NewBuilt(made.Meta(), parts, c.Dir, order.Packing.Compression, artifact.Cleanup{made.Close}), nil
+	meta := made.Meta()
+	meta.Built = oldest(kept).BuildTime()
+	return artifact.NewBuilt(meta, parts, c.Dir, order.Packing.Compression, artifact.Cleanup{made.Close}), nil
 }

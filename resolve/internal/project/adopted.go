@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -89,6 +90,14 @@ func (p *Project) adopt() {
 	}
 }
 
+// WithoutFlags returns the project as it is when no flag describes its images.
+func (p *Project) WithoutFlags() (*Project, error) {
+	plain := p.With(func(plain *Project) {
+		plain.Flags, plain.Tiers, plain.adopted, plain.discovers = Flags{}, nil, adoption{}, true
+	})
+	return plain, plain.load()
+}
+
 // Found returns the files that describe the images, if imgkey has had to look for them.
 func (p *Project) Found() (names []string) {
 	for _, path := range p.adopted.found {
@@ -134,8 +143,12 @@ func (p *Project) analyze(image *cell, options dockerctx.Options) (*dockerctx.An
 			linked = true
 		}
 	}
-	if linked {
-		return dockerctx.Analyze(options)
+	if !linked {
+		return analysis, nil
 	}
-	return analysis, nil
+	onParents, err := dockerctx.Analyze(options)
+	if err == nil && !reflect.DeepEqual(onParents.Instructions, analysis.Instructions) {
+		return nil, fault.Invalid("%s has a stage with the name of a parent's tag, which BuildKit would put the parent in place of: rename the stage", options.Name)
+	}
+	return onParents, err
 }

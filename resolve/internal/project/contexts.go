@@ -67,7 +67,7 @@ func (p *Project) addContext(ctx context.Context, image *cell, b *target.Build, 
 		if err != nil {
 			return err
 		}
-		return p.addFiles(ctx, image, b, dir, dockerctx.Context{Name: name, Tree: dockerctx.Sub(p.tree, dir), Ignore: ignore})
+		return p.addFiles(ctx, image, b, dir, p.besideGit(image, b, dockerctx.Context{Name: name, Tree: dockerctx.Sub(p.tree, dir), Ignore: ignore}))
 	}
 }
 

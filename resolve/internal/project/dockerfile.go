@@ -161,11 +161,11 @@ func ignoringToo(file dockerctx.IgnoreFile, pattern, rule string) dockerctx.Igno
 	return dockerctx.IgnoreFile{Name: file.Name, Text: slices.Concat(file.Text, []byte("\n"+pattern))}
 }
 
-// besideGit deals with a main context that holds the repository's own folder, which differs between any two clones.
+// besideGit deals with a context that holds the repository's own folder, which differs between any two clones.
 func (p *Project) besideGit(image *cell, b *target.Build, main dockerctx.Context) dockerctx.Context {
 	// Where nobody has described the image to imgkey, the folder is left out unless a step asks for it by name.
-	if !image.hidesGit || slices.Contains(values(image.spec.Exclude), "!.git") || strings.Contains(b.Analysis.Reads(""), `".git"`) ||
-		strings.Contains(b.Analysis.Reads(""), `".git/`) {
+	if !image.hidesGit || main.Name != "" && p.adopted.images[image.Name].Name == "" || slices.Contains(values(image.spec.Exclude), "!.git") || strings.Contains(b.Analysis.Reads(main.Name), `".git"`) ||
+		strings.Contains(b.Analysis.Reads(main.Name), `".git/`) {
 		return main
 	}
 	main.Ignore = ignoringToo(main.Ignore, "**/.git", "imgkey's rule for .git")

@@ -85,7 +85,7 @@ func Open(options Options) (*Project, error) {
 	}
 	p.discovers = true
 	err := p.load()
-	p.discovers = p.adopted.found != nil || !p.Exists() // Otherwise its older commits are not searched either.
+	p.discovers = len(p.adopted.images) > 0 || !p.Exists() // Otherwise its older commits are not searched either.
 	return p, err
 }
 

@@ -35,7 +35,7 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 	}
 	for _, doomed := range append([]*manifest{m}, children...) {
 		// The image goes first, since one that the registry refuses to delete must keep its signatures.
-		referrers, err := r.referrersOf(ctx, doomed)
+		referrers, err := r.referrersOf(ctx, doomed.digest)
 		if err == nil {
 			err = r.delete(ctx, doomed)
 		}
@@ -54,14 +54,19 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 	return nil
 }
 
-// referrersOf returns what is attached to an image through the referrers API, and so has no tag.
-func (r *repository) referrersOf(ctx context.Context, image *manifest) ([]v1.Descriptor, error) {
+// referrersOf returns what is attached to a manifest through the referrers API, and so has no tag, and all that is
+// attached to those.
+func (r *repository) referrersOf(ctx context.Context, digest v1.Hash) ([]v1.Descriptor, error) {
 	if r.noReferrersAPI {
 		return nil, nil
 	}
-	referrers, hasAPI, err := r.client.Referrers(ctx, cache.Ref{Repo: r.repo}.At(image.digest))
+	all, hasAPI, err := r.client.Referrers(ctx, cache.Ref{Repo: r.repo}.At(digest))
 	r.noReferrersAPI = !hasAPI
-	return referrers, err
+	for _, referrer := range slices.Clone(all) {
+		further, problem := r.referrersOf(ctx, referrer.Digest)
+		all, err = append(all, further...), errors.Join(err, problem)
+	}
+	return all, err
 }
 
 func (r *repository) deleteCompanions(ctx context.Context, image *manifest) error {
@@ -71,6 +76,9 @@ func (r *repository) deleteCompanions(ctx context.Context, image *manifest) erro
 		}
 		for _, doomed := range r.family(m) {
 			if err := r.delete(ctx, doomed); err != nil {
+				return err
+			}
+			if err := r.deleteCompanions(ctx, doomed); err != nil { // Such as the signature of an SBOM.
 				return err
 			}
 		}

@@ -50,7 +50,8 @@ func (p Pruner) removeLazy(folder lazy.Folder) error {
 func (p Pruner) verifyLazy(repair bool) (findings []Finding) {
 	for _, folder := range lazy.Folders(p.Dir) {
 		about, _, err := folder.About()
-		if err != nil || !p.inScope(p.nameOf(cache.ParseRef(about.Ref), about.Meta)) {
+		unlock, idle := scratch.TryLock(folder.Lock(p.Dir)) // A running job has blocks that are half written.
+		if unlock(); err != nil || !idle || !p.inScope(p.nameOf(cache.ParseRef(about.Ref), about.Meta)) {
 			continue
 		}
 		finding := Finding{Ref: about.Ref, Place: string(lazyPlace)}

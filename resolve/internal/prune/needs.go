@@ -168,7 +168,9 @@ func (n *needs) compute(ctx context.Context, stored []string) error {
 	return n.eachProject(ctx, func(p *project.Project, why string) error {
 		if p.FlagsReachKey() {
 			// Flags add to what is kept. Without them there may be no image, which is no reason to stop.
-			_ = n.add(ctx, p.With(func(plain *project.Project) { plain.Flags = project.Flags{} }), stored, why)
+			if plain, err := p.WithoutFlags(); err == nil {
+				_ = n.add(ctx, plain, stored, why)
+			}
 		}
 		n.described = n.described || describes(p)
 		return n.add(ctx, p, stored, why)

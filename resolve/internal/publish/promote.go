@@ -70,6 +70,8 @@ func (p Publisher) copyAttached(ctx context.Context, of cache.Ref, tags []string
 		to := cache.Ref{Repo: repo, Tag: tag}
 		if there, err := p.Registry.Get(ctx, to); err == nil && parsed.Kind == cache.AttachedTag {
 			attached = withLayersOf(attached, there)
+		} else if err != nil && !errors.Is(err, cache.ErrNotFound) {
+			return err
 		}
 		if err := put(ctx, p.Registry, to, attached); err != nil {
 			return err

@@ -47,6 +47,8 @@ type Publisher struct {
 	Log      *ui.Log
 
 	LeaseTimeout time.Duration
+	// Refreshing makes a hit move the tags that a refresh which was killed has left on the image before.
+	Refreshing bool
 }
 
 // CheckPut finds out before a build whether its image could be published.
@@ -201,7 +203,7 @@ func (p Publisher) displace(ctx context.Context, ref cache.Ref, old []byte, imag
 	if doc, _ := cache.ParseDocument(old); cache.ReadMetaWithoutInputs(doc.Annotations).Key == image.Meta().Key {
 		err := errors.Join(
 			note.Edit(ctx, p.Registry, ref.At(cache.Hash(old)), func(n *note.Note) { n.ReplacedAt = time.Now() }),
-			note.Edit(ctx, p.Registry, ref.At(image.Digest()), func(n *note.Note) { n.Replaces = cache.Hash(old).String() }),
+			note.Edit(ctx, p.Registry, ref.At(image.Digest()), func(n *note.Note) { n.Replaces, n.Restored = cache.Hash(old).String(), time.Time{} }),
 		)
 		if err != nil {
 			p.Log.Warnf("`imgkey rollback` will not find the image that %s had: %v", ref, err)

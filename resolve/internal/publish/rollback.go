@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,25 @@ func (p Publisher) planRollback(ctx context.Context, t target.Target) (Restorati
 	} else if err != nil {
 		return Restoration{}, err
 	}
+	// A refresh by platform writes an index for each, and each but the last is as old as the one before.
+	for range old.Children {
+		before, err := p.replacedBy(ctx, t.Ref, old)
+		if err != nil && !errors.Is(err, cache.ErrNotFound) {
+			return Restoration{}, err
+		} else if err == nil && before.Meta().BuildTime().Equal(old.Meta().BuildTime()) {
+			old = before
+		}
+	}
 	return Restoration{t, now, old}, t.Admit(old.Meta().Key)
+}
+
+// replacedBy returns the image whose tag this one took, or cache.ErrNotFound.
+func (p Publisher) replacedBy(ctx context.Context, ref cache.Ref, image *cache.Image) (*cache.Image, error) {
+	n, err := note.Read(ctx, p.Registry, ref.At(image.Digest()))
+	if err != nil || n.Replaces == "" {
+		return nil, cmp.Or(err, cache.ErrNotFound)
+	}
+	return p.Registry.Get(ctx, ref.With(n.Replaces))
 }
 
 // planChild goes back through a child's builds until one is on the restored parents.
@@ -101,15 +120,13 @@ func (p Publisher) planChild(ctx context.Context, child target.Target, restored 
 	if err != nil {
 		return Restoration{}, err
 	}
+	seen := map[string]bool{}
 	for build := now; ; {
 		if !slices.ContainsFunc(child.Parents, func(parent target.Target) bool { return !restored[parent.Ref].carries(build.Meta()) }) {
 			return Restoration{child, now, build}, child.Admit(build.Meta().Key)
 		}
-		n, err := note.Read(ctx, p.Registry, child.Ref.At(build.Digest()))
-		if err == nil && n.Replaces != "" {
-			build, err = p.Registry.Get(ctx, child.Ref.With(n.Replaces))
-		}
-		if err == nil && n.Replaces == "" || errors.Is(err, cache.ErrNotFound) {
+		seen[build.Digest().Hex] = true
+		if build, err = p.replacedBy(ctx, child.Ref, build); errors.Is(err, cache.ErrNotFound) || err == nil && seen[build.Digest().Hex] {
 			p.Log.Warnf("%s has no build on the restored parent: make one with `imgkey resolve --force %[1]s`", child.ID())
 			return Restoration{}, cache.ErrNotFound
 		} else if err != nil {

@@ -51,7 +51,7 @@ func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found
 
 // moveLast looks at a hit too if deltas go by `last`. Where pull requests publish, the main line only ever hits.
 func (g tagger) moveLast(ctx context.Context) error {
-	if !g.found.New && !g.target.Packing.Delta {
+	if !g.found.New && !g.target.Packing.Delta && !g.Refreshing {
 		return nil
 	}
 	ref := g.target.Tag(cache.LastTag, "")
@@ -122,7 +122,14 @@ func (g tagger) lacks(ctx context.Context, w wish) (bool, error) {
 	if errors.Is(err, cache.ErrNotFound) {
 		return true, nil
 	}
-	return err == nil && w.moves && current.String() != g.found.Digest, err
+	if err != nil || current.String() == g.found.Digest {
+		return false, err
+	}
+	if w.moves || !g.Refreshing {
+		return w.moves, nil
+	}
+	n, err := note.Read(ctx, g.Registry, g.target.Ref.With(g.found.Digest))
+	return n.Replaces == current.String(), err
 }
 
 // claim notes that aliases which the image does not record are imgkey's own, or prune would keep it for their sake.

@@ -38,7 +38,8 @@ func (t Target) Changes(old cache.Meta) []string {
 	}
 	for _, record := range t.Inputs {
 		if record.Label == hashing.Instruction && !slices.Contains(old.Steps, stepOf(record)) {
-			changes[at] += fmt.Sprintf(" at %.70s", fault.Redact(strings.Join(strings.Fields(strings.Join(record.Words, " ")), " ")))
+			words := slices.DeleteFunc(slices.Clone(record.Words), func(word string) bool { return word == "--" || word == "[]" })
+			changes[at] += fmt.Sprintf(" at %.70s", fault.Redact(strings.Join(strings.Fields(strings.Join(words, " ")), " ")))
 			return changes
 		}
 	}

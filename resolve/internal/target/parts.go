@@ -2,8 +2,10 @@ package target
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 )
 
@@ -24,13 +26,23 @@ func (t Target) Only(platform string) Target {
 	}
 	t.Parents = slices.Clone(t.Parents)
 	for i, parent := range t.Parents {
-		t.Parents[i] = parent.Only(platform)
+		if !t.Recipe.Builds[n].crossesTo(i) {
+			t.Parents[i] = parent.Only(platform)
+		}
 	}
 	if len(t.Recipe.Builds) > 1 {
 		t.Part, t.Whole, t.Recipe.Builds = platform, t.Ref, t.Recipe.Builds[n:n+1]
 		t.Ref = t.Tag(cache.PartTag, t.Work().Hex())
 	}
 	return t
+}
+
+// crossesTo reports whether a stage may take a parent for another platform than the build's.
+func (b Build) crossesTo(parent int) bool {
+	return slices.ContainsFunc(b.Analysis.Instructions, func(words dockerctx.Words) bool {
+		n, isParent := b.Parents[dockerctx.ContextName(words[len(words)-1])]
+		return words[0] == "FROM" && isParent && n == parent && len(words) > 2 && !strings.Contains(words[1], "TARGET")
+	})
 }
 
 // Work names what a lease is taken on. The parts of one key are built side by side.
