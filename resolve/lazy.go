@@ -31,7 +31,7 @@ func (r *Resolver) beginSession(ctx context.Context, t target.Target, request Jo
 	docker, noEngine := r.machine.Connect(ctx)
 	found, noImage := flow.Get(ctx, r.registries(), t)
 	if noEngine != nil || noImage != nil {
-		return nil, nil //nolint:nilerr // The pull has more to say of either.
+		return nil, nil // The pull has more to say of either.
 	}
 	defer found.Close()
 	image, err := found.Open(ctx)

@@ -66,7 +66,7 @@ func (r *Resolver) Lock(ctx context.Context, request LockRequest) ([]string, err
 		}
 	}
 	changes := next.Changes(old)
-	if request.Check || len(changes) == 0 && old.Hour != "" && !(request.Update && r.project.UsesHour()) {
+	if request.Check || len(changes) == 0 && old.Hour != "" && (!request.Update || !r.project.UsesHour()) {
 		return changes, nil
 	}
 	text, err := next.Text()

@@ -44,11 +44,12 @@ func Connect(ctx context.Context) (*Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, pingLimit)
 	defer cancel()
 	pong, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
-	if errors.Is(err, dockerapi.ErrNoPodman) {
+	switch {
+	case errors.Is(err, dockerapi.ErrNoPodman):
 		return nil, dockerapi.ErrNoPodman
-	} else if cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) {
+	case cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err):
 		return nil, fmt.Errorf("the Docker engine is failing: %w", err)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
 	podman := dockerapi.Command() == dockerapi.Podman

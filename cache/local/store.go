@@ -160,12 +160,12 @@ func (s *Store) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) erro
 
 // Untag removes a reference. Sweep frees its blobs, unless the disk is so full that they must go first.
 func (s *Store) Untag(ctx context.Context, ref cache.Ref) error {
-	untag := func(tags []v1.Descriptor) ([]v1.Descriptor, error) { return slices.DeleteFunc(tags, names(ref)), nil }
-	if err := s.editTags(ctx, untag); !errors.Is(err, syscall.ENOSPC) {
+	err := s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) { return slices.DeleteFunc(tags, names(ref)), nil })
+	if !errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
 	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) {
-		rest, _ := untag(tags)
+		rest := slices.DeleteFunc(tags, names(ref))
 		return rest, s.removeOrphans(ctx, rest, time.Now())
 	})
 }

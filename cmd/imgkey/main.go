@@ -76,7 +76,8 @@ func newApp() *cli.App {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
 	}
-	cli.HelpPrinter = printHelp
+	// The library would spell out the help of every flag at each start, which is a tenth of a hit.
+	cli.HelpPrinter, cli.FlagStringer = printHelp, func(flag cli.Flag) string { return flag.Names()[0] }
 	app := &cli.App{
 		Name:        "imgkey",
 		UsageText:   "imgkey COMMAND [IMAGE...] [flags]",

@@ -111,7 +111,7 @@ func (w *writer) writeBetween(listed bool) error {
 			return err
 		}
 	}
-	_, err := w.frames.Write(w.between.Bytes())
+	_, err := w.Write(w.between.Bytes())
 	return err
 }
 

@@ -69,13 +69,13 @@ func (p *project) inside(ref, script string) string {
 	return p.Docker("run", "--rm", "--network", "none", ref, "bash", "-euo", "pipefail", "-c", script)
 }
 
-// exported lists the files of an image, as a job with no engine gets them, and returns their folder too.
-func (p *project) exported(image string) (files []string, dir string) {
+// exported lists the files of an image, as a job with no engine gets them.
+func (p *project) exported(image string) []string {
 	p.t.Helper()
-	dir = filepath.Join(p.t.TempDir(), "out")
+	dir := filepath.Join(p.t.TempDir(), "out")
 	m := p.withoutEngine()
 	m.Imgkey("export", image, "-o", dir).OK()
-	return strings.Fields(m.Output("find", dir, "-mindepth", "1", "-printf", "%P\n")), dir
+	return strings.Fields(m.Output("find", dir, "-mindepth", "1", "-printf", "%P\n"))
 }
 
 func withStatus(images []testbed.Image, status string) []string {

@@ -55,7 +55,7 @@ func TestXLA(t *testing.T) {
 		"cuda-plugin-wheel": "torch_xla_cuda_plugin-2.8.0-py3-none-any.whl",
 		"triton-wheel":      "triton-3.0.0-py3-none-any.whl",
 	} {
-		files, _ := p.exported(image)
+		files := p.exported(image)
 		equal(t, "the files of "+image, files, []string{wheel})
 	}
 
@@ -104,6 +104,6 @@ func TestXLAPlugin(t *testing.T) {
 
 	p.Git("rm", "-rq", "plugins/cuda")
 	p.resolve("cuda-plugin-wheel").Is("built")
-	files, _ := p.exported("cuda-plugin-wheel")
+	files := p.exported("cuda-plugin-wheel")
 	equal(t, "wheels of a checkout with no plugin", len(files), 0)
 }

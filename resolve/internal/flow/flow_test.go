@@ -52,8 +52,8 @@ func (r *rig) image(t target.Target) artifact.Artifact {
 	return flowtest.Build(r.t.TempDir(), cache.Meta{Key: t.Key}, flowtest.Files{"name": t.Name})
 }
 
-func (r *rig) seed(place flow.Place, t target.Target) flow.Found {
-	return testbed.Must(place.Put(r.t.Context(), t, r.image(t), flow.KeepFirst))
+func (r *rig) seed(place flow.Place, t target.Target) {
+	testbed.Must(place.Put(r.t.Context(), t, r.image(t), flow.KeepFirst))
 }
 
 // builds resolves targets, and checks what was built, in order.

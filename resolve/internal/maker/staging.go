@@ -54,7 +54,7 @@ func (r revealing) Stat(name string) (dockerctx.Entry, error) {
 	switch {
 	case absent != nil || entry.Kind == dockerctx.Link:
 	case err != nil:
-		return dockerctx.Entry{Name: path.Base(name), Kind: dockerctx.Regular, Target: "is a pipe, socket or device, and is left out: make it with RUN"}, nil
+		return dockerctx.Entry{Name: path.Base(name), Kind: dockerctx.Regular, Target: "is a pipe, socket or device, and is left out: make it with RUN"}, nil //nolint:nilerr // That is what it reveals.
 	case isOdd(info.Mode(), entry.Kind.Mode(), r.allowed):
 		entry.Target = fmt.Sprintf("has the mode %04o, and not %s: set that with COPY --chmod", uint32(entry.Kind.Mode()), octal(info.Mode()))
 	}

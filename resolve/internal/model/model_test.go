@@ -129,7 +129,7 @@ func (m *model) step() error {
 		c.committed, c.files = maps.Clone(twin.committed), maps.Clone(twin.committed)
 		m.world.sync(c, true)
 	case n < 15:
-		o := options{sometimes(), sometimes(), sometimes() && sometimes(), false, false, registries[m.random.IntN(4)/3]}
+		o := options{sometimes(), sometimes(), m.random.IntN(25) == 0, false, false, registries[m.random.IntN(4)/3]}
 		o.ages, o.tiered = !o.force && sometimes(), o.registry == "other" && !sometimes()
 		var before map[string]v1.Hash
 		if o.tiered {

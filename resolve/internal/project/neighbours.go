@@ -45,7 +45,7 @@ func (p *Project) Neighbour(ctx context.Context, name string) (string, error) {
 		}
 		// With no list of its own, a project takes any name.
 		if other.load() != nil || !other.Configured() || slices.ContainsFunc(other.Names(), func(id string) bool { return strings.HasPrefix(id+":", name+":") }) {
-			return folder, nil
+			return folder, nil //nolint:nilerr // One that cannot be read may have any name.
 		}
 	}
 	return "", err

@@ -66,11 +66,12 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 			return findings, err
 		}
 		finding := Finding{Ref: ref.String(), Place: string(index.Store)}
-		if errors.Is(problem, cache.ErrNotFound) {
+		switch {
+		case errors.Is(problem, cache.ErrNotFound):
 			continue // It was pruned meanwhile.
-		} else if problem != nil && !local.IsDamage(problem) {
+		case problem != nil && !local.IsDamage(problem):
 			return findings, problem
-		} else if problem != nil {
+		case problem != nil:
 			finding.Problem, finding.Repaired = problem.Error(), repair && p.Store.Untag(ctx, ref) == nil
 		}
 		findings = append(findings, finding)

@@ -142,7 +142,7 @@ func (p Publisher) restore(ctx context.Context, r Restoration) error {
 	if err != nil {
 		return err
 	}
-	patterns := append(r.now.Meta().Aliases, was.Aliases...)
+	patterns := union(r.now.Meta().Aliases, was.Aliases)
 	note.KeepInSight(ctx, p.Registry, ref, r.now.Raw, p.Log)
 	tags, err := p.Registry.Tags(ctx, ref.Repo)
 	if err := errors.Join(err,
