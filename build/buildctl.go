@@ -20,7 +20,7 @@ func findBuildctl(workDir, address string) (*BuildKit, error) {
 		return nil, errors.New("BUILDKIT_HOST is set, and there is no buildctl on PATH to reach it with: install that, which comes with BuildKit")
 	}
 	local := strings.HasPrefix(address, "unix://")
-	return &BuildKit{WorkDir: workDir, OnThisHost: local, oneDaemon: local, command: buildctlCommand}, nil
+	return &BuildKit{WorkDir: workDir, OnThisHost: local, oneDaemon: local, client: buildctl}, nil
 }
 
 func buildctlCommand(b *BuildKit, r Request) ([]string, error) {

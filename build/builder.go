@@ -62,7 +62,7 @@ type Result struct {
 	Pushed       *v1.Hash // in the request's Push.Repo
 	Image        v1.Image // read on demand from the request's Dir
 	Compressed   bool     // Image's layers are on disk as the request's Compression asked
-	Attestations [][]byte // in-toto statements, if the request asked for any
+	Attestations v1.Image // whose layers are in-toto statements, if the request asked for any
 }
 
 func (r *Request) path(name string) string { return filepath.Join(r.Dir, name) }

@@ -27,9 +27,19 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	OnThisHost bool
 	oneDaemon  bool // any other may be several behind one address
 	buildx     bool
-	// command spells a request for the program that takes it. It is nil for docker.
-	command func(*BuildKit, Request) ([]string, error)
+	client     client
 }
+
+// client is the program that takes a request.
+type client int
+
+const (
+	docker client = iota
+	podman
+	buildctl
+)
+
+var commands = map[client]func(*BuildKit, Request) ([]string, error){docker: dockerCommand, podman: podmanCommand, buildctl: buildctlCommand}
 
 // FindBuildKit asks docker which builder it would use. With no docker it takes the daemon at BUILDKIT_HOST, or else
 // Podman, whose own builder reads the same Dockerfiles.
@@ -88,11 +98,7 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 }
 
 func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
-	spell := b.command
-	if spell == nil {
-		spell = dockerCommand
-	}
-	command, err := spell(b, r)
+	command, err := commands[b.client](b, r)
 	if err != nil {
 		return err
 	}

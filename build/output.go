@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -80,33 +79,13 @@ func exported(dir string) (result Result, err error) {
 		first := manifest.Manifests[0]
 		if first.MediaType.IsImage() {
 			if result.Image, err = index.Image(first.Digest); err == nil && len(manifest.Manifests) > 1 {
-				result.Attestations, err = statements(index, manifest.Manifests[1].Digest)
+				result.Attestations, err = index.Image(manifest.Manifests[1].Digest)
 			}
 			return result, err
 		}
 		index, err = index.ImageIndex(first.Digest)
 	}
 	return result, errors.Join(errors.New("the builder exported no image"), err)
-}
-
-func statements(index v1.ImageIndex, attestations v1.Hash) (all [][]byte, err error) {
-	image, err := index.Image(attestations)
-	if err != nil {
-		return nil, err
-	}
-	layers, err := image.Layers()
-	for _, layer := range layers {
-		content, err := layer.Compressed()
-		if err != nil {
-			return nil, err
-		}
-		statement, err := io.ReadAll(content)
-		if content.Close(); err != nil {
-			return nil, err
-		}
-		all = append(all, statement)
-	}
-	return all, err
 }
 
 // logEnd keeps the end of a build's log, where buildx says what failed. Its exit code does not tell.

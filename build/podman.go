@@ -12,7 +12,7 @@ func findPodman(workDir string) (*BuildKit, error) {
 	if _, err := exec.LookPath(dockerapi.Podman); err != nil {
 		return nil, dockerapi.ErrNoPodman
 	}
-	return &BuildKit{WorkDir: workDir, InEngine: true, command: podmanCommand}, nil
+	return &BuildKit{WorkDir: workDir, InEngine: true, client: podman}, nil
 }
 
 // podmanCommand leaves out BuildKit's caches, which Podman cannot read.

@@ -6,6 +6,7 @@ package compat_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -75,7 +76,9 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 	lock := testbed.Read(t, m.Dir, "imgkey.lock")
 
 	for _, command := range []string{"key --json", "plan --json", "explain ci --raw", "resolve --json ci", "resolve --json --offline --no-build", "ls --json", "ls --remote --json"} {
-		if before, now := m.Output(old, strings.Fields(command)...), m.Output("imgkey", strings.Fields(command)...); now != before {
+		// A plan has gained a field, which no reader of JSON minds.
+		now := regexp.MustCompile(`,\n +"reason": .*`).ReplaceAllString(m.Output("imgkey", strings.Fields(command)...), "")
+		if before := m.Output(old, strings.Fields(command)...); now != before {
 			t.Errorf("`%s` gave\n%s\nand now gives\n%s", command, before, now)
 		}
 	}

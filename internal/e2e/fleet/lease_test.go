@@ -162,12 +162,13 @@ func TestWaitIsForABuilderThatHasNotBegun(t *testing.T) {
 
 func TestTheLoserOfARaceAdoptsTheWinner(t *testing.T) {
 	t.Parallel()
+	noLeases := on(`^PUT .*/lease-`, refuse(http.StatusForbidden, "DENIED"))
 	for name, c := range map[string]struct {
 		stop  string
 		fault testbed.Fault
 	}{
-		"at the look before tagging": {`^GET .*/manifests/key-`, on(`^PUT .*/lease-`, refuse(http.StatusForbidden, "DENIED"))},
-		"at an immutable tag":        {keyTagging, immutableTags()},
+		"at the look before tagging": {`^GET .*/manifests/key-`, noLeases},
+		"at an immutable tag":        {keyTagging, before(noLeases, immutableTags())},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)

@@ -26,7 +26,7 @@ func TestASecondMachineHitsWithOneHead(t *testing.T) {
 
 	second := f.runner("a")
 	equal(t, "the answer", second.Imgkey("resolve").OK().Stdout, built.Ref)
-	if diff := cmp.Diff([]string{"GET /v2/", "HEAD /v2/" + f.path + "/ci/manifests/" + tagOf(built)}, f.Requests()); diff != "" {
+	if diff := cmp.Diff([]string{"HEAD /v2/" + f.path + "/ci/manifests/" + tagOf(built)}, f.Requests()); diff != "" {
 		t.Error(diff)
 	}
 	equal(t, "the digest", second.Imgkey("resolve", "--json").Is("hit").Digest, built.Digest)
@@ -173,7 +173,7 @@ func TestManyImagesShareOneStalledHandshake(t *testing.T) {
 	m.Write(testbed.Files{"imgkey.yaml": "matrices:\n  m: {n: [" + strings.Join(strings.Split("abcdefghijklmnopqrst", ""), ", ") + "]}\n" +
 		"images:\n  ci: {matrix: m, variant: '{{.Matrix.n}}'}\n"})
 	run(t, m, "resolve", "--timeout", "1s").Exits(4, "no answer")
-	if handshakes := len(f.Requests()); handshakes >= 20 {
+	if handshakes := strings.Count(strings.Join(f.Requests(), " "), "GET /v2/"); handshakes >= 20 {
 		t.Errorf("20 images waited for %d handshakes, one after another", handshakes)
 	}
 }

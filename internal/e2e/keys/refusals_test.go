@@ -36,7 +36,7 @@ func TestBadInputIsRefusedWithItsPlace(t *testing.T) {
 		{name: "repeated key", config: "images:\n  ci: {}\n  ci: {}\n", says: []string{"imgkey.yaml:3", "line 2"}},
 		{name: "wrong shape", config: "images:\n  ci:\n    args: [A]\n", says: []string{"imgkey.yaml:3", "mapping"}},
 		{name: "syntax", config: "images:\n  ci:\n\targs: {}\n", says: []string{"imgkey.yaml:3"}},
-		{name: "template", config: "images:\n  ci:\n    args: {A: '{{.Commit}}'}\n", says: []string{"imgkey.yaml:3", "`tags` alone"}},
+		{name: "template", config: "images:\n  ci:\n    args: {A: '{{.Commit}}'}\n", says: []string{"imgkey.yaml:3", "it exists for `tags`"}},
 		{name: "missing include", config: "images:\n  ci:\n    include: [gone]\n", says: []string{"imgkey.yaml:3", "gone"}},
 		{name: "include that leaves", config: "images:\n  ci:\n    include: [{from: imgkey.yaml, to: ../x}]\n", says: []string{"imgkey.yaml:3", "outside"}},
 		{name: "unknown image", config: "images: {lint: {}, test: {}}", args: "tset", says: []string{`did you mean "test"`}},

@@ -29,6 +29,8 @@ func reader(t *testing.T, page, host, busybox string) *testbed.Machine {
 	case name == "scripts.md" || name == "from-pytorch.md":
 		delete(files, "imgkey.yaml")
 		files[".ci/docker/build.sh"] = "#!/bin/sh\ncase $1 in " + scriptName + ") shift ;; *) exit 1 ;; esac\ncp ../../requirements.txt .\ndocker build \"$@\" .\n"
+	case name == "bake-and-compose.md":
+		delete(files, "imgkey.yaml")
 	case strings.Contains(page, "/guides/"):
 		files[".ci/docker/requirements.txt"], files["imgkey.yaml"] = "numpy\n", "images: {ci: {}}"
 	}

@@ -137,7 +137,7 @@ func (c composeFile) patch() []byte {
 			}
 		}
 		if s.Image == "" {
-			b.Labels = map[string]string{projectLabel: "${COMPOSE_PROJECT_NAME:-} " + c.Name}
+			b.Labels = map[string]string{projectLabel: "${COMPOSE_PROJECT_NAME}"}
 		}
 		if len(b.Platforms)+len(b.Entitlements)+len(b.Ulimits)+len(b.Labels) > 0 {
 			services[name] = map[string]build{"build": b}
@@ -146,7 +146,11 @@ func (c composeFile) patch() []byte {
 	if len(services) == 0 {
 		return nil
 	}
-	patch, _ := json.Marshal(map[string]map[string]map[string]build{"services": services}) // It holds only strings and numbers.
+	// Unlike compose, bake lets a file's name win over the variable.
+	patch, _ := json.Marshal(struct {
+		Name     string                      `json:"name"`
+		Services map[string]map[string]build `json:"services"`
+	}{"${COMPOSE_PROJECT_NAME:-" + cmp.Or(c.Name, "bake") + "}", services}) // It holds only strings and numbers.
 	return patch
 }
 
@@ -162,10 +166,9 @@ func (c composeFile) spell(target string) string {
 
 // defaultTag returns what compose calls the image of a service that names none. label is its projectLabel.
 func (c composeFile) defaultTag(target, label, dir string) string {
-	fromVariable, fromFile, _ := strings.Cut(label, " ")
-	if fromVariable == "bake" { // That is bake's own name for any project.
-		fromVariable = ""
+	if label == "bake" && c.Name == "" { // That is bake's own name for any project.
+		label = filepath.Base(dir)
 	}
-	project := strings.ToLower(cmp.Or(fromVariable, fromFile, filepath.Base(dir)))
+	project := strings.ToLower(label)
 	return regexp.MustCompile(`^[_-]+|[^a-z0-9_-]`).ReplaceAllString(project, "") + "-" + strings.ToLower(c.spell(target))
 }

@@ -3,6 +3,9 @@ package maker
 import (
 	"context"
 	"errors"
+	"io"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -91,5 +94,25 @@ func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, e
 	case result.InEngine != "":
 		return j.inEngine(ctx, result.InEngine)
 	}
-	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed, Statements: result.Attestations}, nil
+	statements, err := statementsIn(result.Attestations)
+	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed, Statements: statements}, err
+}
+
+func statementsIn(attestations v1.Image) (all []artifact.Statement, err error) {
+	if attestations == nil {
+		return nil, nil
+	}
+	layers, err := attestations.Layers()
+	for _, layer := range layers {
+		content, err := layer.Compressed()
+		if err != nil {
+			return nil, err
+		}
+		statement, err := io.ReadAll(content)
+		if content.Close(); err != nil {
+			return nil, err
+		}
+		all = append(all, statement)
+	}
+	return all, err
 }

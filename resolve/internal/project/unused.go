@@ -12,7 +12,7 @@ import (
 )
 
 // Unused says which --build-arg no target reads, and which named context its Dockerfile never mentions. Args of the
-// config are often shared by images that each read a few, so they are not judged.
+// config are often shared by images that each read a few, so they are not judged, and nor are other tools' files.
 func (p *Project) Unused(targets []target.Target) (warnings []string) {
 	args, declared := map[string]string{}, map[string]bool{}
 	for _, t := range target.WithAncestors(targets) {
@@ -22,7 +22,7 @@ func (p *Project) Unused(targets []target.Target) (warnings []string) {
 				declared[arg.Name] = true
 			}
 			for name := range b.Options.Contexts {
-				if !slices.Contains(b.Analysis.Contexts, name) && !mentions(b.Options.Dockerfile, name) {
+				if p.adopted.images[t.Name].File == "" && !slices.Contains(b.Analysis.Contexts, name) && !mentions(b.Options.Dockerfile, name) {
 					warnings = append(warnings, fmt.Sprintf("%s does not use the context %s%s", b.Options.Name, name, nearest(name, b.Analysis.Bases)))
 				}
 			}
