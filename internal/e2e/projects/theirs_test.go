@@ -162,6 +162,17 @@ target "remote" { context = "https://example.invalid/a.git" }`})
 	p.Imgkey("resolve", "--json").Exits(0, "taking the images from Dockerfile").Is("built")
 }
 
+func TestABrokenComposeFileIsNotPassedOver(t *testing.T) {
+	t.Parallel()
+	const tabbed = "services:\n\tapp:\n\t\tbuild: .\n"
+	p := newProject(t, testbed.Files{"Dockerfile": "FROM scratch\nCOPY Dockerfile /", "compose.yaml": tabbed})
+	p.Imgkey("key").Exits(2, "compose.yaml", "line 2")
+	p.Write(testbed.Files{"compose.yaml": "include: [part.yaml]", "part.yaml": tabbed})
+	p.Imgkey("key").Exits(2, "line 2")
+	p.Write(testbed.Files{"part.yaml": "services: {db: {image: db}}"})
+	p.Imgkey("key").Exits(0, "taking the images from Dockerfile")
+}
+
 func TestInitFindsTheParentsInAFolderOfDockerfiles(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, testbed.Files{

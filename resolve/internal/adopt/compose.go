@@ -18,6 +18,11 @@ type composeFile struct {
 	Name     string
 	Include  []yaml.Node
 	Services map[string]service
+	broken   bool // so it may have services that are not listed
+}
+
+func (c composeFile) mayBuild() bool {
+	return c.broken || slices.ContainsFunc(slices.Collect(maps.Values(c.Services)), func(s service) bool { return s.Build != nil })
 }
 
 type service struct {
@@ -65,9 +70,11 @@ func (r Reader) merge(files []string, links int) composeFile {
 	all := composeFile{Services: map[string]service{}}
 	for _, file := range files {
 		one := r.parse(file)
-		all.Name = cmp.Or(one.Name, all.Name)
+		all.Name, all.broken = cmp.Or(one.Name, all.Name), all.broken || one.broken
 		for i := 0; i < len(one.Include) && links > 0; i++ {
-			maps.Copy(all.Services, r.merge(includedBy(file, one.Include[i]), links-1).Services)
+			included := r.merge(includedBy(file, one.Include[i]), links-1)
+			maps.Copy(all.Services, included.Services)
+			all.broken = all.broken || included.broken
 		}
 		for name := range one.Services {
 			all.Services[name] = r.extended(file, one, name, maxLinks).over(all.Services[name])
@@ -78,7 +85,7 @@ func (r Reader) merge(files []string, links int) composeFile {
 
 func (r Reader) parse(file string) (one composeFile) {
 	if content, err := r.Read(file); err == nil && isCompose(file) {
-		_ = yaml.Unmarshal(content, &one)
+		one.broken = yaml.Unmarshal(content, &one) != nil
 	}
 	return one
 }

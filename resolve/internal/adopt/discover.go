@@ -33,13 +33,8 @@ func (r Reader) composeIn(dir string) []string {
 // Discover returns what describes the images of a folder: files, or else a lone Dockerfile, or neither.
 func (r Reader) Discover(dir string) (files Files, dockerfile string) {
 	files = Files{WorkDir: dir, Bake: r.existing(dir, bakeNames...), Compose: r.composeIn(dir)}
-	if files.Bake != nil {
+	if files.Bake != nil || r.readCompose(files.Compose).mayBuild() {
 		return files, ""
-	}
-	for _, service := range r.readCompose(files.Compose).Services {
-		if service.Build != nil {
-			return files, ""
-		}
 	}
 	files = Files{WorkDir: dir}
 	if files.Bake = r.existing(filepath.Join(dir, "docker"), bakeNames...); files.Bake != nil {
