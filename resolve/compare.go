@@ -24,13 +24,13 @@ import (
 type Difference = compare.Difference
 
 // Compare tells how two images differ, and downloads only what it must read. Each is a reference, an image of the
-// checkout, or IMAGE@REVISION. In a project of one image, a revision alone will do.
+// checkout, or IMAGE@REVISION. A revision alone is one of the other side's image, or of the only one.
 func (r *Resolver) Compare(ctx context.Context, before, after string) (Difference, error) {
 	var names [2]string
 	var records [2]cache.Meta
 	var manifests [2]*cache.Image
 	for i, name := range []string{before, after} {
-		found, ref, err := r.findToCompare(ctx, name)
+		found, ref, err := r.findToCompare(ctx, name, r.imageAmong(before, after))
 		if err != nil {
 			return Difference{}, err
 		}
@@ -49,14 +49,25 @@ func (r *Resolver) Compare(ctx context.Context, before, after string) (Differenc
 	return d, err
 }
 
-func (r *Resolver) findToCompare(ctx context.Context, name string) (artifact.Artifact, cache.Ref, error) {
+// imageAmong returns the image that one side of a comparison names, if one does.
+func (r *Resolver) imageAmong(sides ...string) string {
+	for _, side := range sides {
+		if id, _, _ := strings.Cut(side, "@"); slices.Contains(r.Names(), id) {
+			return id
+		}
+	}
+	return ""
+}
+
+// findToCompare takes a revision alone to be one of the implied image.
+func (r *Resolver) findToCompare(ctx context.Context, name, implied string) (artifact.Artifact, cache.Ref, error) {
 	if ref := cache.ParseRef(name); strings.Contains(ref.Repo, "/") && (digest.Digest(ref.Tag).Validate() == nil || ref.Tag != "" && !strings.Contains(name, "@")) {
 		image, err := r.byReference(ctx, ref)
 		return image, ref, err
 	}
 	id, rev, atRevision := strings.Cut(name, "@")
 	if _, notRevision := r.project.Git.Commit(ctx, name); notRevision == nil && !slices.Contains(r.Names(), name) {
-		id, rev, atRevision = "", name, true
+		id, rev, atRevision = implied, name, true
 	}
 	t, err := r.one(ctx, id)
 	if err == nil && atRevision {
@@ -64,6 +75,9 @@ func (r *Resolver) findToCompare(ctx context.Context, name string) (artifact.Art
 	}
 	if err != nil {
 		return nil, cache.Ref{}, err
+	}
+	if r.online() && strings.HasPrefix(t.Ref.Repo, "localhost/") { // That commit's config named no registry yet.
+		t = t.In(r.project.Registry)
 	}
 	image, err := flow.Get(ctx, r.sources(), t)
 	if errors.Is(err, cache.ErrNotFound) {

@@ -61,7 +61,7 @@ func (r *Resolver) export(ctx context.Context, name string, write func(target.Ta
 func (r *Resolver) Import(ctx context.Context, path string) ([]Result, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fault.Invalid("%w", err)
+		return nil, fault.Invalid("%w: name an archive that `imgkey export --format oci` wrote", err)
 	}
 	defer file.Close()
 	archived, err := local.ReadArchive(ctx, file)

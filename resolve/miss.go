@@ -103,7 +103,7 @@ func (r *Resolver) explainAbsence(ctx context.Context, t target.Target, err erro
 	}
 	if committed, err := r.project.TargetAt(ctx, "HEAD", t); r.project.Revision == "" && err == nil && committed.Key != t.Key {
 		return fault.Miss("there is no image for this checkout, because of edits that are not committed:\n  %s\n"+
-			"take the commit's image with --at HEAD, or build this one with `imgkey resolve`", lines(t.ChangesSince(committed)))
+			"take the commit's image with --at HEAD, or build this one with `imgkey resolve --no-push` or `imgkey run --build`", lines(t.ChangesSince(committed)))
 	}
 	return fault.Miss("%s does not exist; %s\nbuild it with `imgkey resolve`, or take another commit's image with --at REV", t.Ref, r.whyMiss(ctx, t))
 }

@@ -1,6 +1,10 @@
 package resolve
 
-import "context"
+import (
+	"context"
+
+	"github.com/imgkey/imgkey/resolve/internal/flow"
+)
 
 // Rollback puts back what the last refresh of one image replaced, with its children and all their tags. It builds nothing.
 func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) {
@@ -18,6 +22,9 @@ func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) 
 	restored, err := r.publisher(r.bases()).Rollback(ctx, t, children)
 	if err != nil {
 		return nil, r.explainAbsence(ctx, t, err)
+	}
+	if parent, _ := flow.ReplacedParent(ctx, r.registries(), t); parent != "" { // It is only advice.
+		r.log.Warnf("%s is now built on an earlier %s than the published one: `imgkey rollback %[2]s` makes them agree", t.ID(), parent)
 	}
 	results := make([]Result, len(restored))
 	for i, each := range restored {

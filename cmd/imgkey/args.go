@@ -19,13 +19,16 @@ func flagsFirst(app *cli.App, args []string) []string {
 	rest := slices.Concat(args[1:at], args[at+1:])
 	for ; len(rest) > 0 && rest[0] != "--"; rest = rest[1:] {
 		if !isFlag(rest[0]) {
+			if command.Name == "run" && len(operands) == 1 && !slices.Contains(rest, "--") {
+				break // A command starts here, and its flags are nobody else's.
+			}
 			operands = append(operands, rest[0])
 			continue
 		}
 		known, takesValue := lookUpFlag(command.Flags, rest[0])
 		forDocker := !known && command.Name == "run" && rest[0] != "--help"
 		if forDocker {
-			takesValue = dockerTakesValue(rest[0])
+			takesValue = dockerTakesValue(rest[0]) && !slices.Equal(rest[1:min(2, len(rest))], []string{"--"})
 		}
 		words := rest[:1]
 		if takesValue && !strings.Contains(rest[0], "=") {

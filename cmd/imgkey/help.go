@@ -82,7 +82,7 @@ func flagsIn(command *cli.Command, group string) []cli.Flag {
 func spellFlag(flag cli.Flag) (name, usage string) {
 	var names []string
 	for _, name := range flag.Names() {
-		names = append(names, strings.Repeat("-", min(2, len(name)))+name)
+		names = append(names, dashed(name))
 	}
 	documented := flag.(cli.DocGenerationFlag)
 	name, usage = strings.Join(names, ", "), documented.GetUsage()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -81,7 +82,7 @@ func newApp() *cli.App {
 	app := &cli.App{
 		Name:        "imgkey",
 		UsageText:   "imgkey COMMAND [IMAGE...] [flags]",
-		Description: "imgkey finds the container image that belongs to a checkout, and builds it only if there is none." + example(`docker run "$(imgkey resolve ci)"`),
+		Description: "imgkey finds the container image that belongs to a checkout, and builds it only if there is none." + example("imgkey run ci -- make test"),
 		Version:     version,
 		Commands: slices.Concat(
 			grouped("Get an image:", resolveCommand(), pullCommand(), runCommand(), exportCommand(), importCommand()),
@@ -93,8 +94,10 @@ func newApp() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              usageError,
 		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return fault.Invalid("there is no command %q: %s", c.Args().First(), nearOrHelp(c.Args().First(), commandNames(c.App), "imgkey"))
+			if word := c.Args().First(); c.Args().Present() {
+				// What docker's users would type.
+				meant := map[string]string{"build": "resolve", "push": "resolve", "shell": "run", "exec": "run", "images": "ls", "list": "ls"}[word]
+				return fault.Invalid("there is no command %q: %s", word, nearOrHelp(cmp.Or(meant, word), commandNames(c.App), "imgkey"))
 			}
 			return cli.ShowAppHelp(c)
 		},
@@ -118,11 +121,12 @@ func commandNames(app *cli.App) (names []string) {
 
 func flagNames(command *cli.Command) (names []string) {
 	for _, flag := range command.VisibleFlags() {
-		name := flag.Names()[0]
-		names = append(names, strings.Repeat("-", min(2, len(name)))+name)
+		names = append(names, dashed(flag.Names()[0]))
 	}
 	return names
 }
+
+func dashed(name string) string { return strings.Repeat("-", min(2, len(name))) + name }
 
 func nearOrHelp(word string, choices []string, command string) string {
 	bare := make([]string, len(choices))
@@ -138,7 +142,7 @@ func nearOrHelp(word string, choices []string, command string) string {
 // usageError puts the complaints of package flag into our words.
 func usageError(c *cli.Context, err error, _ bool) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
-		return fault.Invalid("there is no flag --%s: %s", name, nearOrHelp(name, flagNames(c.Command), c.Command.HelpName))
+		return fault.Invalid("there is no flag %s: %s", dashed(name), nearOrHelp(name, flagNames(c.Command), c.Command.HelpName))
 	}
 	complaint := regexp.MustCompile(`^invalid (?:boolean )?value (".*") for (?:flag )?-(\S+): .*`).ReplaceAllString(err.Error(), "--$2 cannot be $1")
 	complaint = regexp.MustCompile(`^flag needs an argument: -(.*)`).ReplaceAllString(complaint, "--$1 needs a value")

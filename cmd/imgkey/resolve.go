@@ -19,7 +19,7 @@ func resolveCommand() *cli.Command {
 		Usage:     "print each image's reference, building and publishing it on a miss",
 		ArgsUsage: "[IMAGE...]",
 		Description: "No IMAGE means all, and a matrix image's name means all its cells." +
-			example(`docker run "$(imgkey resolve ci)"`),
+			example(`docker run "$(imgkey resolve ci --pin)"`),
 		Flags: withBuilder(
 			toggle("", "no-build", "exit 3 on a miss"),
 			toggle("", "no-push", "keep what is built on this machine"),

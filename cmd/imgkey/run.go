@@ -17,6 +17,7 @@ import (
 
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve"
 )
 
@@ -41,11 +42,14 @@ func runCommand() *cli.Command {
 			request := resolve.JobRequest{
 				Flags: in.StringSlice(dockerFlag), Lazy: in.Bool("lazy"), NoPush: in.Bool("no-push"), Build: in.Bool("build"), AsMe: in.Bool("as-me"),
 			}
+			if err := checkForSlips(request.Flags); err != nil {
+				return err
+			}
 			names := in.Args().Slice()
 			if at := slices.Index(names, "--"); at >= 0 {
 				names, request.Command = names[:at], names[at+1:]
 			} else if len(names) > 1 {
-				return fault.Invalid("a -- is missing before the command: write `imgkey run %s -- %s`", names[0], strings.Join(names[1:], " "))
+				return fault.Invalid("a -- is missing before the command: write `imgkey run %s`", strings.Join(withDashes(names, request.Flags, in.resolver.Names()), " "))
 			}
 			var err error
 			if request.Image, err = in.image(names); err != nil {
@@ -57,6 +61,26 @@ func runCommand() *cli.Command {
 			return runJob(ctx, in.resolver, request)
 		}),
 	}
+}
+
+// checkForSlips finds a mistyped switch of ours among the flags for docker, which has none that is near one.
+func checkForSlips(forDocker []string) error {
+	for _, flag := range forDocker {
+		name, long := strings.CutPrefix(flag, "--")
+		name, _, _ = strings.Cut(name, "=")
+		if near := ui.Nearest(name, []string{"lazy", "no-push", "build", "as-me"}); long && near != "" {
+			return fault.Invalid("there is no flag --%s: did you mean --%s?", name, near)
+		}
+	}
+	return nil
+}
+
+// withDashes puts the -- after the image, or first if the words start with the command.
+func withDashes(words, flags, images []string) []string {
+	if len(images) == 1 && images[0] != words[0] {
+		return slices.Concat(flags, []string{"--"}, words)
+	}
+	return slices.Concat(words[:1], flags, []string{"--"}, words[1:])
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

@@ -90,7 +90,9 @@ func (r Repo) Commit(ctx context.Context, rev string) (string, error) {
 		return commit, nil
 	case r.IsShallow(ctx):
 		return "", fault.Invalid("this shallow clone lacks the revision %q: fetch it, or run `git fetch --unshallow`", rev)
+	case rev == "HEAD":
+		return "", fault.Invalid("cannot find the revision %q: make a first commit (%w)", rev, err)
 	default:
-		return "", fault.Invalid("cannot find the revision %q (%w)", rev, err)
+		return "", fault.Invalid("cannot find the revision %q: check its spelling, or fetch it (%w)", rev, err)
 	}
 }

@@ -26,6 +26,7 @@ func TestARefreshAndTheWayBack(t *testing.T) {
 	p.Imgkey("resolve", "--max-age=1ms").Exits(1, "its test failed", "localhost/imgkey-failed/base:latest")
 	testbed.Equal(t, "after a failing test", p.digests(), first)
 	p.Run("docker", "run", "--rm", "--network=none", "localhost/imgkey-failed/base", "cat", "/var/lib/dpkg/status").Prints("3.13")
+	p.Imgkey("prune", "--keep-commits=1").Prints("it failed its test")
 
 	// Two machines at once.
 	p.version.Store(1)
@@ -68,6 +69,11 @@ func TestARefreshAndTheWayBack(t *testing.T) {
 	p.Imgkey("run", "ci", "--network=none", "--", "cat", "/var/lib/dpkg/status").Prints("3.0")
 	p.Imgkey("prune", "--remote", "--keep-commits=1", "--keep-replaced=0", "--yes").Prints("delete base", "delete ci")
 	testbed.Equal(t, "after a prune", p.digests(), first)
+
+	p.Imgkey("resolve", "--force", "base").OK()
+	p.Imgkey("rollback", "ci").Exits(0, "`imgkey rollback base` makes them agree")
+	p.Imgkey("rollback", "base").OK()
+	testbed.Equal(t, "after a rollback of the child, and then of its parent", p.digests(), first)
 }
 
 func TestAnImageThatWasNeverTestedIsTestedBeforeItIsPublished(t *testing.T) {

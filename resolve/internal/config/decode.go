@@ -36,7 +36,7 @@ func decodeFile(name string, text []byte, into reflect.Value) error {
 	if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fault.Invalid("%s:%s%s", name, regexp.MustCompile(`^yaml:( line )?`).ReplaceAllString(err.Error(), ""), invisibleCause(text))
+		return fault.Invalid("%s:%s%s", name, regexp.MustCompile(`^yaml:( line )?`).ReplaceAllString(err.Error(), ""), likelyCause(text, err))
 	}
 	if err := documents.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
 		return fault.Invalid("%s holds more than one YAML document: remove the second ---", name)
@@ -48,13 +48,15 @@ func decodeFile(name string, text []byte, into reflect.Value) error {
 	return d.decode(document.Content[0], into)
 }
 
-// invisibleCause names the two mistakes that a reader of the line would not see.
-func invisibleCause(text []byte) string {
+// likelyCause names the mistakes that a reader of the line would not see.
+func likelyCause(text []byte, err error) string {
 	switch {
 	case regexp.MustCompile(`(?m)^ *\t`).Match(text):
 		return ": indent with spaces, not tabs"
 	case bytes.ContainsRune(text, '\u00a0'):
 		return ": replace the no-break spaces with plain ones"
+	case strings.Contains(err.Error(), "did not find expected key"): // Its line is where the block starts.
+		return ": check the indentation of the lines below that one"
 	}
 	return ""
 }

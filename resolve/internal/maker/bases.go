@@ -57,7 +57,7 @@ func (j *job) pullAgain(ctx context.Context, ref, platform string) {
 		return
 	}
 	pull := exec.CommandContext(ctx, dockerapi.Command(), "pull", "--quiet", "--platform="+platform, "--", ref)
-	pull.Stdout, pull.Stderr = j.log, j.log
+	pull.Stderr = j.log
 	if err := proc.Run(ctx, pull); err != nil && ctx.Err() == nil {
 		j.Log.Warnf("%s: the base %s cannot be pulled again, so the build may use an old copy", j.ID(), ref)
 	}

@@ -3,11 +3,13 @@ package maker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/artifact"
@@ -84,7 +86,13 @@ func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Req
 	if request.Push, err = j.offerPush(ctx, b, builder); err != nil {
 		return build.Result{}, err
 	}
-	return builder.Build(ctx, request)
+	result, err := builder.Build(ctx, request)
+	if err != nil && builder.InEngine {
+		if _, absent := j.Engine(ctx); errors.Is(absent, engine.ErrAbsent) {
+			err = fmt.Errorf("%w\nno Docker engine answers: start it, or see `imgkey doctor`", err)
+		}
+	}
+	return result, err
 }
 
 func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, error) {

@@ -2,6 +2,8 @@ package project
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/adopt"
 	"github.com/imgkey/imgkey/resolve/internal/config"
 )
@@ -29,7 +32,27 @@ func (p *Project) reader() adopt.Reader {
 
 // describesItself reports whether there is no call to look for other tools' files.
 func (p *Project) describesItself() bool {
-	return len(p.Config.Images) > 0 || p.Has(DefaultContext) || p.Flags.describeOne() || len(p.namedFiles().All()) > 0
+	hasRecipe := slices.ContainsFunc(p.Config.Images, func(own config.Named[config.Image]) bool {
+		image := own.Value.Over(p.Config.Defaults)
+		return image.Context.Value+image.Dockerfile.Value+image.DockerfileInline.Value+image.Script.Value != ""
+	})
+	return hasRecipe || p.Has(DefaultContext) || p.Flags.describeOne() || len(p.namedFiles().All()) > 0
+}
+
+// contextRemedy says what to do if an image's folder does not exist.
+func (p *Project) contextRemedy(image *cell) string {
+	const name = "name the image's folder with `context` in " + config.FileName + ", as in `context: .`, or with --context"
+	_, adopted := p.adopted.images[image.Name]
+	switch {
+	case adopted:
+		return "correct the context of " + image.Name + " in the file that describes it"
+	case len(p.adopted.images) > 0:
+		return fmt.Sprintf("%s is not among the project's services and targets (%s); if it is an image of its own, %s",
+			image.Name, ui.Suggest(image.Name, slices.Sorted(maps.Keys(p.adopted.images))), name)
+	case !p.Exists() && !p.Flags.describeOne():
+		return "add a Dockerfile, or a bake, compose or dev container file, or " + name
+	}
+	return name
 }
 
 // moveToFound makes the nearest folder that has such files the root, in a repository with no config.
@@ -68,7 +91,7 @@ func (p *Project) adopt() {
 	switch {
 	case dockerfile != "":
 		p.adopted.found = []string{dockerfile}
-		theirs = []adopt.Image{{Name: defaultName, Image: config.Image{Context: config.Text{Value: "."}, Dockerfile: config.Text{Value: filepath.Base(dockerfile)}}}}
+		theirs = p.builtBy(filepath.Base(dockerfile))
 	case files.All() != nil && !p.Flags.describeOne():
 		ctx, cancel := context.WithTimeout(context.Background(), evaluationLimit)
 		defer cancel()
@@ -88,6 +111,18 @@ func (p *Project) adopt() {
 	for i, image := range p.Config.Images {
 		p.Config.Images[i].Value = image.Value.Over(p.Config.Defaults)
 	}
+}
+
+// builtBy returns the images of a Dockerfile at the root: those that the config has settings for, or else one.
+func (p *Project) builtBy(dockerfile string) (images []adopt.Image) {
+	names := []string{defaultName}
+	if p.Configured() {
+		names = p.Names()
+	}
+	for _, name := range names {
+		images = append(images, adopt.Image{Name: name, Image: config.Image{Context: config.Text{Value: "."}, Dockerfile: config.Text{Value: dockerfile}}})
+	}
+	return images
 }
 
 // WithoutFlags returns the project as it is when no flag describes its images.

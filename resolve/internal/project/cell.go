@@ -170,7 +170,7 @@ func (p *Project) prepare(image *cell) (err error) {
 			image.hidesGit = spec.Context.Value != DefaultContext
 		}
 	}
-	if image.folder, err = p.folder(spec.Context); err != nil {
+	if image.folder, err = p.folder(spec.Context, p.contextRemedy(image)); err != nil {
 		return err
 	}
 	image.Recipe = target.Recipe{Folder: filepath.Join(p.top, image.folder), Settings: p.settings(image)}

@@ -59,7 +59,7 @@ func (p *Project) addContext(ctx context.Context, image *cell, b *target.Build, 
 		if strings.Contains(value, "://") {
 			return at.Errorf("the context %s must be a folder, source:NAME, image:NAME or docker-image://REF", name)
 		}
-		dir, err := p.folder(at)
+		dir, err := p.folder(at, "correct the path of that context")
 		if err != nil {
 			return err
 		}

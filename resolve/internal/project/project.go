@@ -83,10 +83,11 @@ func Open(options Options) (*Project, error) {
 	if !p.Has(config.FileName) && !p.describesItself() {
 		p.moveToFound()
 	}
+	if misnamed := strings.TrimSuffix(config.FileName, "yaml") + "yml"; p.Has(misnamed) && !p.Has(config.FileName) {
+		p.Log.Warnf("%s is not read: rename it to %s", misnamed, config.FileName)
+	}
 	p.discovers = true
-	err := p.load()
-	p.discovers = len(p.adopted.images) > 0 || !p.Exists() // Otherwise its older commits are not searched either.
-	return p, err
+	return p, p.load()
 }
 
 // findRoot returns the nearest folder at or above dir that has a config or a default context,
@@ -192,11 +193,22 @@ func (p *Project) History(ctx context.Context) (*History, error) {
 	return &History{history, p, top}, err
 }
 
-// Project reads the project from a commit's tree.
-func (h *History) Project(commit string, tree *dockerctx.Commit) (*Project, error) {
-	p := &Project{Options: h.project.Options, Root: h.project.Root, Revision: commit, tree: tree, top: h.top}
-	p.discovers, p.evaluated = h.project.discovers, h.project.evaluated
-	return p, p.load()
+// Project reads the project from a commit's tree, as a checkout of that commit would.
+func (h *History) Project(ctx context.Context, commit string, tree *dockerctx.Commit) (*Project, error) {
+	read := func(discovers bool) (*Project, error) {
+		p := &Project{Options: h.project.Options, Root: h.project.Root, Revision: commit, tree: tree, top: h.top}
+		p.discovers, p.evaluated = discovers, h.project.evaluated
+		return p, p.load()
+	}
+	p, err := read(true)
+	if err != nil || p.adopted.found == nil || h.project.adopted.found != nil {
+		return p, err
+	}
+	// Before a project described its images, it may have had a Dockerfile for something else, from which no key can come.
+	if targets, err := p.Targets(ctx); len(targets) == 0 && errors.Is(err, fault.ErrInvalid) {
+		return read(false)
+	}
+	return p, nil
 }
 
 // At returns the project as a revision has it, and the way to close that. It is safe for concurrent use.
@@ -218,7 +230,7 @@ func (p *Project) At(ctx context.Context, rev string) (_ *Project, closeIt func(
 	if err != nil {
 		return nil, nil, err
 	}
-	at, err := history.Project(commit, tree)
+	at, err := history.Project(ctx, commit, tree)
 	return at, func() { tree.Close(); history.Close() }, err
 }
 
@@ -253,11 +265,10 @@ func (p *Project) Has(name string) bool {
 }
 
 // folder finds a context in the tree.
-func (p *Project) folder(at config.Text) (string, error) {
+func (p *Project) folder(at config.Text, remedy string) (string, error) {
 	dir, entry, err := dockerctx.Follow(p.tree, p.inTree(at.Value))
 	if dockerctx.IsAbsent(err) || err == nil && entry.Kind != dockerctx.Folder {
-		return "", at.Errorf("there is no folder %s in %s: name the image's folder with `context` in %s, or with --context",
-			p.show(p.inTree(at.Value)), p.where(), config.FileName)
+		return "", at.Errorf("there is no folder %s in %s: %s", p.show(p.inTree(at.Value)), p.where(), remedy)
 	}
 	return dir, err
 }

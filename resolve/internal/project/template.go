@@ -99,6 +99,8 @@ func (p *Project) expandText(text config.Text, data templateScope) (string, erro
 		cause := regexp.MustCompile(`^template: :[\d:]+ (executing "" at )?|error calling \w+: | in type project\.\w+`).ReplaceAllString(err.Error(), "")
 		if regexp.MustCompile(`evaluate field (Commit|Branch|Hour)$`).MatchString(cause) {
 			cause += ": it exists for `tags`, `labels` and `annotations` alone, since it must not reach the key"
+		} else if strings.Contains(cause, "can't evaluate field") {
+			cause += ": a template has .Matrix and .Sources, and that of a tag or label also .Commit, .Branch and .Hour"
 		}
 		return "", text.Errorf("in the template %q: %s", text.Value, cause)
 	}

@@ -140,7 +140,7 @@ func (p Pruner) inStore(ctx context.Context, entries []index.Entry) (images []he
 func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []held, others []*candidate, err error) {
 	docker, err := p.Engine(ctx)
 	if errors.Is(err, engine.ErrAbsent) {
-		p.Log.Debugf("leaving the engine out: %v", err)
+		p.missEngine(entries, err)
 		return nil, nil, nil
 	} else if err != nil {
 		return nil, nil, err
@@ -161,11 +161,12 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 			}
 		}
 		foreign = slices.DeleteFunc(foreign, func(ref string) bool {
-			left := !image.InUse && p.isLeaving(ctx, ref)
+			why := p.whyLeft(ctx, ref)
+			left := !image.InUse && why != ""
 			if left {
 				others = append(others, &candidate{
 					Item:   Item{Name: leavingName, Ref: ref, Place: string(index.Engine)},
-					policy: retention.Item{Parts: image.Parts, Drop: leftBehind},
+					policy: retention.Item{Parts: image.Parts, Drop: why},
 					remove: func(ctx context.Context) error { return docker.Remove(ctx, ref) },
 				})
 			}
@@ -176,6 +177,13 @@ func (p Pruner) inEngine(ctx context.Context, entries []index.Entry) (images []h
 		}
 	}
 	return images, others, err
+}
+
+// missEngine says that the engine's images are left out, if there are any.
+func (p Pruner) missEngine(entries []index.Entry, why error) {
+	if slices.ContainsFunc(entries, func(entry index.Entry) bool { return entry.Place == index.Engine }) {
+		p.Log.Warnf("the engine's images are left out until it is started: %v", why)
+	}
 }
 
 // namesOf returns the references that imgkey has given an image in the engine.
@@ -192,15 +200,26 @@ func familiar(ref string) string {
 	return reference.FamiliarString(named)
 }
 
-// isLeaving reports whether a reference is a temporary one of a run that is over.
-func (p Pruner) isLeaving(ctx context.Context, ref string) bool {
+// whyLeft says why a run that is over has left a reference in the engine, or nothing if none did.
+func (p Pruner) whyLeft(ctx context.Context, ref string) string {
+	switch {
+	case strings.HasPrefix(ref, cachedir.FailedRepo+"/"):
+		return "it failed its test"
+	case p.isAbandoned(ctx, ref):
+		return leftBehind
+	}
+	return ""
+}
+
+// isAbandoned reports whether a reference is a temporary one of a run that is over.
+func (p Pruner) isAbandoned(ctx context.Context, ref string) bool {
 	parsed := cache.ParseRef(familiar(ref))
 	if area, temporary := map[string]cachedir.Area{cachedir.BuildRepo: cachedir.Scratch, cachedir.StubRepo: cachedir.Mounts}[parsed.Repo]; temporary {
 		cacheID, rest, _ := strings.Cut(parsed.Tag, "-")
 		id, _, _ := strings.Cut(rest, "-")
 		return cacheID == p.Dir.ID() && !scratch.InUse(p.Dir.Path(area, id))
 	}
-	return strings.HasPrefix(ref, cachedir.FailedRepo+"/") || engine.IsAbandonedRelay(ctx, ref)
+	return engine.IsAbandonedRelay(ctx, ref)
 }
 
 func removeFromEngine(ctx context.Context, docker *engine.Engine, entry index.Entry) error {

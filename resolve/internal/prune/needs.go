@@ -63,7 +63,8 @@ func (n *needs) findCommits(ctx context.Context) error {
 	for _, ref := range refs {
 		commits, err := repo.Text(ctx, "rev-list", "--first-parent", "--max-count="+strconv.Itoa(max(1, n.rules.commits)), ref, "--")
 		if err != nil {
-			return err
+			_, absent := repo.Commit(ctx, ref) // It says so better.
+			return cmp.Or(absent, err)
 		}
 		for back, commit := range strings.Fields(commits) {
 			if n.why[commit] == "" {
@@ -125,7 +126,7 @@ func (n *needs) eachProject(ctx context.Context, visit func(p *project.Project, 
 			continue
 		}
 		visited = append(visited, tree)
-		at, err := history.Project(commit, tree)
+		at, err := history.Project(ctx, commit, tree)
 		if err == nil {
 			err = visit(at, n.why[commit]+" needs it")
 		}

@@ -36,6 +36,10 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 	if _, after := os.Stat(path); before == nil && after != nil {
 		findings = append(findings, Finding{Ref: path, Place: "cache", Problem: "the index is damaged", Repaired: true}) // Any reader sets it aside.
 	}
+	if _, err := p.Engine(ctx); err != nil {
+		p.missEngine(entries, err)
+		entries = slices.DeleteFunc(entries, func(entry index.Entry) bool { return entry.Place == index.Engine })
+	}
 	for _, entry := range entries {
 		if entry.Place == index.Registry || !p.inScope(p.nameOf(cache.ParseRef(entry.Ref), entry.Meta)) {
 			continue
