@@ -59,7 +59,7 @@ func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
 		return &BuildKit{WorkDir: workDir, InEngine: true}, context.Cause(ctx)
 	}
 	says := func(line string) bool { return regexp.MustCompile(`(?m)^` + line + `\s*$`).Match(described) }
-	b := &BuildKit{WorkDir: workDir, buildx: true, InEngine: says(`Driver:\s+docker`)}
+	b := &BuildKit{WorkDir: workDir, buildx: true, InEngine: says(`Driver:( +docker)?`)} // An engine that is down names none.
 	b.OnThisHost = says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`)
 	b.oneDaemon = b.OnThisHost || says(`Driver:\s+docker-container`)
 	return b, nil
