@@ -45,6 +45,7 @@ func (c *commandLine) addShared(r Request) {
 	c.add("ulimit", r.Settings.Ulimit...)
 }
 
+//nolint:unparam // The other clients refuse some settings, and docker takes them all.
 func dockerCommand(b *BuildKit, r Request) ([]string, error) {
 	c := commandLine{"docker", "build"}
 	if b.buildx {
