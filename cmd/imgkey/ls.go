@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve"
 )
@@ -29,11 +30,7 @@ func lsCommand() *cli.Command {
 			}
 			rows := [][]string{{"NAME", "KEY", "SIZE", "FREES", "AGE", "LAST USE", "WHERE", "NEEDED"}}
 			for _, item := range items {
-				needed := map[bool]string{true: "yes", false: "no"}[item.Needed]
-				if item.Owner != "" {
-					needed = "belongs to " + item.Owner
-				}
-				rows = append(rows, []string{item.Name, shortKey(item), ui.Size(item.Size), ui.Size(item.Frees), since(item.Created), since(item.LastUsed), item.Place, needed})
+				rows = append(rows, []string{item.Name, shortKey(item), ui.Size(item.Size), ui.Size(item.Frees), since(item.Created), since(item.LastUsed), item.Place, whetherNeeded(item)})
 			}
 			return printTable(in.App.Writer, rows)
 		}),
@@ -50,6 +47,18 @@ func withScope(own ...cli.Flag) []cli.Flag {
 
 func (in invocation) scope() resolve.Scope {
 	return resolve.Scope{Remote: in.Bool("remote"), TreeTags: in.Bool("tree-tags"), Claim: in.StringSlice("claim"), Images: in.Args().Slice()}
+}
+
+func whetherNeeded(item resolve.Item) string {
+	switch {
+	case item.Owner != "":
+		return "belongs to " + item.Owner
+	case item.Needed:
+		return "yes"
+	case cache.ParseTag(cache.ParseRef(item.Ref).Tag).Kind == cache.OldTag:
+		return "no, replaced" // It has the same name and key as the image that took its place.
+	}
+	return "no"
 }
 
 // shortKey falls back on the end of the reference, for what has no key.

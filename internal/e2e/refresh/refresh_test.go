@@ -45,6 +45,7 @@ func TestARefreshAndTheWayBack(t *testing.T) {
 		testbed.Equal(t, "the package in "+where, strings.Contains(text, "deb openssl 3.0 → 3.1"), true)
 	}
 	p.Imgkey("verify", "--remote").OK()
+	testbed.Equal(t, "the rows of replaced images", strings.Count(p.Output("imgkey", "ls", "--remote"), "no, replaced"), 2)
 	p.Imgkey("prune", "--remote", "--keep-commits=1", "--yes").Prints("kept for a rollback")
 
 	// A rollback is killed at each of its writes in turn.
