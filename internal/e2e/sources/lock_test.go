@@ -62,11 +62,14 @@ func TestUpdateMovesTheNamedPinAndThoseThatFollow(t *testing.T) {
 	before, key := testbed.Read(t, p.Dir, "imgkey.lock"), p.Output("imgkey", "key")
 	equal(t, "a check of an old hour", p.Output("imgkey", "lock", "--check", "--json"), "[]")
 	equal(t, "the hour after an update that moves nothing", p.lock("--update").Hour, "2020.01.01.05")
-	p.Sh(`sed -i 's/contexts:/tags: "{{.Hour}}", &/' imgkey.yaml`)
-	if p.lock("--update").Hour <= "2020.01.01.05" || p.Output("imgkey", "key") != key {
-		t.Error("where a tag uses the hour, an update must advance the hour, and change no key")
+	config := testbed.Read(t, p.Dir, "imgkey.yaml")
+	for _, use := range []string{`tags: "{{.Hour}}"`, `labels: {built: "{{.Hour}}"}`, `annotations: {built: "{{.Hour}}"}`} {
+		p.Write(testbed.Files{"imgkey.yaml": strings.Replace(config, "args:", use+", args:", 1)})
+		if p.lock("--update").Hour <= "2020.01.01.05" || p.Output("imgkey", "key") != key {
+			t.Errorf("with %s, an update must advance the hour, and change no key", use)
+		}
+		p.Write(testbed.Files{"imgkey.lock": before})
 	}
-	p.Write(testbed.Files{"imgkey.lock": before})
 
 	moved := lib.Commit(testbed.Files{"new/triton.txt": second})
 	audio.Commit(nil)
@@ -135,7 +138,7 @@ func TestBadInput(t *testing.T) {
 		{"lock --offline", lib("ref: main"), "--offline"},
 		{"resolve", `images: {ok: {}, ci: {args: {V: "{{.Matrix.nope}}"}}}`, "in the template"},
 		{"resolve", `images: {ok: {}, ci: {args: {V: "{{"}}}`, "in the template"},
-		{"resolve", `images: {ok: {}, ci: {args: {V: "{{.Hour}}"}}}`, "`tags` alone"},
+		{"resolve", `images: {ok: {}, ci: {args: {V: "{{.Hour}}"}}}`, "`annotations` alone"},
 		{"resolve", `images: {ok: {}, ci: {matrix: {a: [1, 2]}, variant: same}}`, "does not tell two cells"},
 		{"resolve", `images: {ok: {}, ci: {matrix: absent, variant: x}}`, "neither a file nor"},
 		{"resolve", `images: {ok: {}, a: {contexts: {base: "image:b"}, dockerfile: child}, b: {contexts: {base: "image:a"}, dockerfile: child}}`, "cycle"},
@@ -146,7 +149,7 @@ func TestBadInput(t *testing.T) {
 		p.Write(testbed.Files{"imgkey.yaml": c.config, "child": "FROM base"})
 		p.Imgkey(strings.Fields(c.command)...).Exits(2, c.phrase)
 	}
-	equal(t, "what was built", p.Output("imgkey", "ls", "--json"), "[]")
+	equal(t, "what was built beside the broken images", p.Sh("imgkey ls --json | jq -r '.[].name'"), "ok")
 	if _, err := os.Stat(p.Dir + "/imgkey.lock"); err == nil {
 		t.Error("a lock that failed wrote its file")
 	}

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -89,9 +90,10 @@ func (p *Project) alias(text config.Text, data tagData) (tag, pattern string, er
 	return tag, "^" + regexp.QuoteMeta(tag) + "$", nil
 }
 
-// UsesHour reports whether any image has a tag that the lock's hour goes into.
+// UsesHour reports whether any image has a tag, label or annotation that the lock's hour goes into.
 func (p *Project) UsesHour() bool {
 	return slices.ContainsFunc(p.Config.Images, func(image config.Named[config.Image]) bool {
-		return slices.ContainsFunc(image.Value.Tags, func(tag config.Text) bool { return strings.Contains(tag.Value, ".Hour") })
+		stamps := slices.Concat(image.Value.Tags, slices.Collect(maps.Values(image.Value.Labels)), slices.Collect(maps.Values(image.Value.Annotations)))
+		return slices.ContainsFunc(stamps, func(text config.Text) bool { return strings.Contains(text.Value, ".Hour") })
 	})
 }
