@@ -115,7 +115,8 @@ func (s saved) image(ctx context.Context) (*cache.Image, error) {
 	var missing error
 	file := func(name string) cache.Blob {
 		if s[name].Open == nil {
-			missing = fmt.Errorf("the engine's archive of the image lacks %s", name)
+			missing = fmt.Errorf("the engine's archive of the image lacks %s, since containerd's store keeps no blob of a layer "+
+				"that another image had brought: remove the images that share its layers, and pull it again", name)
 		}
 		return s[name]
 	}

@@ -93,6 +93,22 @@ func TestAnEngineWithContainerdsStorePublishes(t *testing.T) {
 	}
 }
 
+func TestABaseOfWhichContainerdsStoreHasNoBlob(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "", "")
+	m, twin := p.runner(testbed.Docker26Containerd), p.registry.Host+"/base/twin:1"
+	m.Output("skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "--dest-tls-verify=false", "--format=oci",
+		"--dest-compress-format=zstd", "--dest-force-compress-format", "docker://"+p.base, "docker://"+twin)
+	m.Sh("docker pull " + p.base + " && docker pull " + twin)
+	equal(t, "the engine has the blob", strings.Contains(m.Sh("docker save "+twin+" | tar -t"), p.layers(twin)[0].Digest.Hex), false)
+
+	p.Commit(testbed.Files{"tag.sh": "#!/bin/sh\ndocker tag " + twin + ` "$3"`, ".ci/docker/Dockerfile": "FROM " + twin + "\nCOPY pin /pin"})
+	m.Imgkey("resolve", "--script=tag.sh", "twin").Exits(1, "keeps no blob", "pull it again")
+	ref := m.Imgkey("resolve", "--json").Is("built").Ref
+	p.Docker("pull", ref)
+	equal(t, "the file", shell(p.Machine, ref, "cat /pin"), "1")
+}
+
 func TestTheOwnerOfARootlessEnginePublishesFilesThatAreNotTheirs(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "", "RUN echo private >/file && chmod 600 /file && chown 7 /file\n")
