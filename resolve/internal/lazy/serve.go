@@ -22,16 +22,18 @@ const (
 	xattrPrefix = "SCHILY.xattr."
 )
 
-// server answers the kernel. It implements no open, which tells the kernel to stop asking and to keep what it reads.
+// server answers the kernel. It implements no open and no flush, which tells the kernel to stop asking and to keep what
+// it reads. A job waits for each answer, so these would cost it one for every file that it opens.
 type server struct {
 	fuse.RawFileSystem
 	image  *Image
 	failed func(error) // is told before the job is
+	kernel *fuse.InitIn
 }
 
 // serve mounts an image's files on a folder.
 func serve(image *Image, dir string, failed func(error)) error {
-	s, err := fuse.NewServer(&server{fuse.NewDefaultRawFileSystem(), image, failed}, dir, &fuse.MountOptions{
+	s, err := fuse.NewServer(&server{RawFileSystem: fuse.NewDefaultRawFileSystem(), image: image, failed: failed}, dir, &fuse.MountOptions{
 		Name: "imgkey", Options: []string{"ro", "suid", "dev", "default_permissions"}, AllowOther: true, DirectMountStrict: true,
 		MaxBackground: 64, EnableSymlinkCaching: true, ExplicitDataCacheControl: true, DisableSplice: true,
 		EnableAcl: slices.ContainsFunc(image.nodes[1:], func(n *node) bool {
@@ -90,6 +92,8 @@ func (s *server) enter(parent uint64, name string, out *fuse.EntryOut) {
 	}
 }
 
+func (s *server) Init(connection *fuse.Server) { s.kernel = connection.KernelSettings() }
+
 func (s *server) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	s.enter(in.NodeId, name, out)
 	return fuse.OK
@@ -107,6 +111,8 @@ func (s *server) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.St
 
 func (s *server) Open(<-chan struct{}, *fuse.OpenIn, *fuse.OpenOut) fuse.Status { return fuse.ENOSYS }
 
+func (s *server) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
+
 func (s *server) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	n, err := s.image.readAt(s.image.nodes[in.NodeId], buffer[:in.Size], int64(in.Offset))
 	if err != nil {
@@ -117,6 +123,9 @@ func (s *server) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.R
 }
 
 func (s *server) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	if s.kernel.Flags&fuse.CAP_NO_OPENDIR_SUPPORT != 0 {
+		return fuse.ENOSYS
+	}
 	out.OpenFlags = fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE
 	return fuse.OK
 }
