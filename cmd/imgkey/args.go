@@ -28,7 +28,7 @@ func flagsFirst(app *cli.App, args []string) []string {
 		known, takesValue := lookUpFlag(command.Flags, rest[0])
 		forDocker := !known && command.Name == "run" && rest[0] != "--help"
 		if forDocker {
-			takesValue = dockerTakesValue(rest[0]) && !slices.Equal(rest[1:min(2, len(rest))], []string{"--"})
+			takesValue = dockerTakesValue(rest[0]) && (len(rest) == 1 || !strings.HasPrefix(rest[1], "--"))
 		}
 		words := rest[:1]
 		if takesValue && !strings.Contains(rest[0], "=") {

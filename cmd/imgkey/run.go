@@ -64,8 +64,13 @@ func runCommand() *cli.Command {
 }
 
 // checkForSlips finds a mistyped switch of ours among the flags for docker, which has none that is near one.
+// It also finds a letter with no value, for which docker would take the image, and then the command for the image.
 func checkForSlips(forDocker []string) error {
-	for _, flag := range forDocker {
+	for i, flag := range forDocker {
+		bare := i+1 == len(forDocker) || strings.HasPrefix(forDocker[i+1], "--")
+		if len(flag) == 2 && isFlag(flag) && dockerTakesValue(flag) && bare {
+			return fault.Invalid("%s goes to `docker run`, where it needs a value: see `imgkey run --help` for imgkey's own flags", flag)
+		}
 		name, long := strings.CutPrefix(flag, "--")
 		name, _, _ = strings.Cut(name, "=")
 		if near := ui.Nearest(name, []string{"lazy", "no-push", "build", "as-me"}); long && near != "" {
