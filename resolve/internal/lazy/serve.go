@@ -123,7 +123,7 @@ func (s *server) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.R
 }
 
 func (s *server) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if s.kernel.Flags&fuse.CAP_NO_OPENDIR_SUPPORT != 0 {
+	if s.kernel.SupportsVersion(7, 29) { // An older kernel would pass the error on to the job.
 		return fuse.ENOSYS
 	}
 	out.OpenFlags = fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE
