@@ -98,6 +98,6 @@ func (p torchProject) oneFileNight() {
 		"aten/src/ATen/answer.cpp": fmt.Sprintf("extern \"C\" int at_answer() { return %d; }\n", time.Now().Unix()%1e9),
 	})
 	p.startNight()
-	// The hits are three C++ files, the CUDA file, and as many probes of the compilers as this CMake makes.
-	p.resolve("torch-wheel:nightly-nccl-cuda12.6").Exits(0, "add.cpp.o", "fill.cu.o", " hits, 1 misses")
+	// The hits are three C++ files, the CUDA file, and four of CMake's probes of the compilers.
+	p.resolve("torch-wheel:nightly-nccl-cuda12.6").Exits(0, "add.cpp.o", "fill.cu.o", "ccache: 8 hits, 1 misses")
 }
