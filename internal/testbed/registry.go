@@ -26,12 +26,18 @@ log: {level: error, accesslog: {disabled: true}}
 storage: {filesystem: {rootdirectory: %q}, delete: {enabled: true}}
 http: {addr: %q, relativeurls: true}
 `, r.Storage, r.Host)})
-	env := append([]string{"HOME=" + dir}, settings...)
-	d, err := startDaemon(filepath.Join(dir, "log"), env, []string{"docker-registry", "serve", r.config},
+	r.serve(tb, "docker-registry", settings...)
+	return r
+}
+
+// serve runs a registry's program on its config until the test ends.
+func (r *Registry) serve(tb testing.TB, program string, env ...string) {
+	tb.Helper()
+	dir := filepath.Dir(r.config)
+	d, err := startDaemon(filepath.Join(dir, "log"), append([]string{"HOME=" + dir}, env...), []string{program, "serve", r.config},
 		func() bool { return accepts("tcp", r.Host) })
 	Check(tb, err)
 	tb.Cleanup(d.halt)
-	return r
 }
 
 // CollectGarbage runs the registry's own garbage collection.

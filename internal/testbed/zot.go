@@ -15,9 +15,6 @@ func StartZot(tb testing.TB) *Registry {
 storage: {rootDirectory: %q}
 http: {address: 127.0.0.1, port: %q}
 `, r.Storage, r.Host[len("127.0.0.1:"):])})
-	d, err := startDaemon(filepath.Join(dir, "log"), []string{"HOME=" + dir}, []string{"zot", "serve", r.config},
-		func() bool { return accepts("tcp", r.Host) })
-	Check(tb, err)
-	tb.Cleanup(d.halt)
+	r.serve(tb, "zot")
 	return r
 }

@@ -46,6 +46,13 @@ func newProject(t *testing.T) project {
 	return p
 }
 
+// configure commits further settings of an image.
+func (p project) configure(image, settings string) {
+	p.t.Helper()
+	start := "  " + image + ": {"
+	p.Commit(testbed.Files{"imgkey.yaml": strings.Replace(testbed.Read(p.t, p.Dir, "imgkey.yaml"), start, start+settings+", ", 1)})
+}
+
 // digests returns what the tags of the images name.
 func (p project) digests() string {
 	p.t.Helper()

@@ -52,7 +52,7 @@ func TestSignaturesAndAttestationsStayWithTheirImage(t *testing.T) {
 		`echo '{"_type":"https://in-toto.io/Statement/v0.1","predicateType":"https://spdx.dev/Document","predicate":{"spdxVersion":"SPDX-2.3"}}' ` +
 		`>"$BUILDKIT_SCAN_DESTINATION/$(basename "$BUILDKIT_SCAN_SOURCE").spdx.json"`})
 	p.Docker("buildx", "build", "--push", "--provenance=false", "--tag", scanner, "scanner")
-	p.Commit(testbed.Files{"imgkey.yaml": strings.Replace(testbed.Read(t, p.Dir, "imgkey.yaml"), "tags:", "provenance: true, sbom: generator="+scanner+", tags:", 1)})
+	p.configure("base", "provenance: true, sbom: generator="+scanner)
 	image := p.Imgkey("resolve", "--json", "--pin", "base").Is("built")
 
 	p.Setenv("COSIGN_PASSWORD", "")

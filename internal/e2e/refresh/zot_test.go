@@ -13,7 +13,7 @@ func TestAnImagesWholeLifeInZot(t *testing.T) {
 	t.Parallel()
 	p, zot := newProject(t), testbed.StartZot(t).Host
 	p.Setenv("IMGKEY_REGISTRY", zot+"/main")
-	p.Commit(testbed.Files{"imgkey.yaml": strings.Replace(testbed.Read(t, p.Dir, "imgkey.yaml"), "layers:", "lazy: true, layers:", 1)})
+	p.configure("ci", "lazy: true")
 	testbed.Equal(t, "the first run", p.Imgkey("resolve", "--json").Statuses(), "base=built ci=built")
 	first := p.Output("imgkey", "resolve", "--pin")
 
@@ -40,7 +40,7 @@ func TestReferrersTravelThroughTheirAPI(t *testing.T) {
 	p, main, release := newProject(t), testbed.StartZot(t).Host, testbed.StartZot(t).Host
 	p.Setenv("IMGKEY_REGISTRY", main)
 	p.StartBuildKit()
-	p.Commit(testbed.Files{"imgkey.yaml": strings.Replace(testbed.Read(t, p.Dir, "imgkey.yaml"), "tags:", "provenance: true, tags:", 1)})
+	p.configure("base", "provenance: true")
 	image := p.Imgkey("resolve", "--json", "--pin", "base").Is("built")
 	p.Setenv("COSIGN_PASSWORD", "")
 	p.Output("cosign", "generate-key-pair", "--output-key-prefix", p.Home+"/key")
