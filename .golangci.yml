@@ -21,29 +21,29 @@ linters:
           deny: [*hashing, *cache, *resolve]
         # Inside resolve, each room may import only those before it: see docs/how-it-works/architecture.md.
         values:
-          files: ["**/resolve/internal/target/**", "**/resolve/internal/artifact/**", "!$test"]
+          files: ["**/resolve/internal/flow/target/**", "**/resolve/internal/flow/artifact/**", "!$test"]
           deny:
             - &flow {pkg: github.com/imgkey/imgkey/resolve/internal/flow}
-            - &gate {pkg: github.com/imgkey/imgkey/resolve/internal/gate}
+            - &gate {pkg: github.com/imgkey/imgkey/resolve/internal/flow/gate}
             - &maker {pkg: github.com/imgkey/imgkey/resolve/internal/maker}
-            - &publish {pkg: github.com/imgkey/imgkey/resolve/internal/publish}
+            - &publish {pkg: github.com/imgkey/imgkey/resolve/internal/place/publish}
             - &place {pkg: github.com/imgkey/imgkey/resolve/internal/place}
             - &project {pkg: github.com/imgkey/imgkey/resolve/internal/project}
-            - &config {pkg: github.com/imgkey/imgkey/resolve/internal/config}
+            - &config {pkg: github.com/imgkey/imgkey/resolve/internal/project/config}
             - &prune {pkg: github.com/imgkey/imgkey/resolve/internal/prune}
             - &registry {pkg: github.com/imgkey/imgkey/cache/registry}
             - &index {pkg: github.com/imgkey/imgkey/cache/index}
         project:
-          files: ["**/resolve/internal/project/**", "**/resolve/internal/config/**", "!$test"]
+          files: ["**/resolve/internal/project/**", "**/resolve/internal/project/config/**", "!$test"]
           deny: [*flow, *gate, *maker, *publish, *place, *prune, *registry, *index, &engine {pkg: github.com/imgkey/imgkey/cache/engine}]
         flow:
           files: ["**/resolve/internal/flow/**", "!$test"]
           deny: [*gate, *maker, *publish, *place, *project, *config, *prune, *registry, *index, *engine]
         maker:
-          files: ["**/resolve/internal/maker/**", "**/resolve/internal/gate/**", "!$test"]
+          files: ["**/resolve/internal/maker/**", "**/resolve/internal/flow/gate/**", "!$test"]
           deny: [*publish, *place, *project, *config, *prune, *index]
         publish:
-          files: ["**/resolve/internal/publish/**", "!$test"]
+          files: ["**/resolve/internal/place/publish/**", "!$test"]
           deny: [*gate, *maker, *place, *project, *config, *prune, *index]
         place:
           files: ["**/resolve/internal/place/**", "!$test"]

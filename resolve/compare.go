@@ -12,12 +12,12 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/base"
 	"github.com/imgkey/imgkey/resolve/internal/compare"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Difference is how one image differs from another: in inputs, config, packages, and files by folder.

@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/imgkey/imgkey/internal/dockerapi"
-	"github.com/imgkey/imgkey/resolve/internal/job"
+	"github.com/imgkey/imgkey/resolve/internal/container"
 )
 
 // Workspace is where a job has the checkout.
-const Workspace = job.Workspace
+const Workspace = container.Workspace
 
 // JobRequest describes a command to run in an image, with the checkout mounted.
 type JobRequest struct {
@@ -46,7 +46,7 @@ func (r *Resolver) PrepareJob(ctx context.Context, request JobRequest) (*Job, er
 	if err != nil {
 		return nil, err
 	}
-	ready, spelled := &Job{close: func() error { return nil }}, job.Job{
+	ready, spelled := &Job{close: func() error { return nil }}, container.Job{
 		Image: t.Ref.String(), Settings: t.Run, Flags: request.Flags, Command: request.Command, Shell: request.Shell, AsMe: request.AsMe,
 		WorkDir: r.project.Dir, Root: r.project.Root, Project: r.project.LocalOwner(ctx), Dir: r.machine.Dir,
 	}

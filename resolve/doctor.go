@@ -20,7 +20,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 )
 
 // Health is how a check of Doctor's came out.

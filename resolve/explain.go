@@ -11,7 +11,7 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/publish"
+	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
 
 // Explanation is what is in a key.

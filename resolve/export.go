@@ -13,10 +13,10 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // ExportFiles writes the files of one image into dir. It builds nothing, and needs no engine for an image

@@ -3,7 +3,7 @@ package resolve
 import (
 	"context"
 
-	"github.com/imgkey/imgkey/resolve/internal/scaffold"
+	"github.com/imgkey/imgkey/resolve/internal/project/scaffold"
 )
 
 type (

@@ -8,11 +8,11 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/container"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/job"
-	"github.com/imgkey/imgkey/resolve/internal/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // startLazily returns nil if the image is to be pulled, having said why unless there is nothing to fetch.
@@ -42,7 +42,7 @@ func (r *Resolver) beginSession(ctx context.Context, t target.Target, request Jo
 	if err != nil || (place.Engine{Machine: *r.machine}).Has(ctx, t, image, manifest) {
 		return nil, err
 	}
-	if flag := job.Outlasting(slices.Concat(t.Run.Flags, request.Flags)); flag != "" {
+	if flag := container.Outlasting(slices.Concat(t.Run.Flags, request.Flags)); flag != "" {
 		return nil, fmt.Errorf("docker's %s does not go with a lazy start", flag)
 	}
 	var repos []string

@@ -11,10 +11,10 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/safefile"
-	"github.com/imgkey/imgkey/resolve/internal/base"
-	"github.com/imgkey/imgkey/resolve/internal/lockfile"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/source"
+	"github.com/imgkey/imgkey/resolve/internal/project/gitsource"
+	"github.com/imgkey/imgkey/resolve/internal/project/lockfile"
 )
 
 // LockRequest says which pins may move. The zero value adds those that are missing and moves none.
@@ -32,7 +32,7 @@ type locker struct {
 	LockRequest
 	next    *project.Project // with the new lock
 	dir     string
-	remotes map[string]*source.Remote
+	remotes map[string]*gitsource.Remote
 	matched map[string]bool // of Names
 }
 
@@ -53,7 +53,7 @@ func (r *Resolver) Lock(ctx context.Context, request LockRequest) ([]string, err
 	defer dir.Remove()
 	old, next := r.project.Lock, lockfile.New()
 	next.Hour = time.Now().UTC().Format(lockfile.HourLayout)
-	l := &locker{Resolver: r, LockRequest: request, next: r.project.With(func(p *project.Project) { p.Lock = next }), dir: dir.Path, remotes: map[string]*source.Remote{}, matched: map[string]bool{}}
+	l := &locker{Resolver: r, LockRequest: request, next: r.project.With(func(p *project.Project) { p.Lock = next }), dir: dir.Path, remotes: map[string]*gitsource.Remote{}, matched: map[string]bool{}}
 	if err := l.pinSources(ctx); err != nil {
 		return nil, err
 	}
@@ -135,9 +135,9 @@ func (l *locker) pinSource(ctx context.Context, name string, pin lockfile.Source
 	return pin, err
 }
 
-func (l *locker) remote(ctx context.Context, name string) (_ *source.Remote, err error) {
+func (l *locker) remote(ctx context.Context, name string) (_ *gitsource.Remote, err error) {
 	if l.remotes[name] == nil {
-		l.remotes[name], err = source.Open(ctx, l.project.SourceURL(name), filepath.Join(l.dir, fmt.Sprint(len(l.remotes))))
+		l.remotes[name], err = gitsource.Open(ctx, l.project.SourceURL(name), filepath.Join(l.dir, fmt.Sprint(len(l.remotes))))
 	}
 	return l.remotes[name], err
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // onlyPlatform returns the parts of the targets that are for one platform, or with none the targets themselves.

@@ -11,10 +11,10 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
-	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // Values are those of a matrix cell, by axis. As JSON they are strings and objects.

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // PromoteRequest says what Promote copies. No image means all.

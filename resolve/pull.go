@@ -9,8 +9,8 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Pull brings the named images, or all, into the engine, under their references and as NAME or NAME:VARIANT.

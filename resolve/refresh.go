@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/note"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/published"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // planRefresh returns the targets that were asked for, then the children that must follow them, and which of all
@@ -59,11 +59,11 @@ func (r *Resolver) children(ctx context.Context) ([]target.Target, error) {
 
 // restored returns when a rollback put an image back, if one did.
 func (r *Resolver) restored(ctx context.Context, image artifact.Artifact) (time.Time, error) {
-	address, published := artifact.Address(image)
-	if !published {
+	address, inRegistry := artifact.Address(image)
+	if !inRegistry {
 		return time.Time{}, nil
 	}
-	n, err := note.Read(ctx, r.registry, address)
+	n, err := published.Read(ctx, r.registry, address)
 	return n.Restored, err
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/publish"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Request says what Resolve may do. The zero value resolves every image, and builds and publishes what is missing.

@@ -13,14 +13,14 @@ import (
 
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // The kinds of error that a caller may tell apart with errors.Is. They are exit codes 2, 3 and 4.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/place"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 	"github.com/imgkey/imgkey/resolve/internal/prune"
 )
 

@@ -14,15 +14,15 @@ import (
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/resolve/internal/base"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/container"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/gate"
-	"github.com/imgkey/imgkey/resolve/internal/job"
+	"github.com/imgkey/imgkey/resolve/internal/flow/gate"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/publish"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
 
 func (r *Resolver) newMachine(dir cachedir.Dir) *place.Machine {
@@ -146,7 +146,7 @@ func (r *Resolver) publisher(bases *base.Finder) publish.Publisher {
 }
 
 func (r *Resolver) tester(request Request) flow.Checker {
-	return job.Tester{
+	return container.Tester{
 		Engine: r.machine.Connect, Dir: r.machine.Dir, Root: r.project.Root, Alone: request.Jobs <= 1, Log: r.log,
 	}
 }

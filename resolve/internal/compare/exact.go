@@ -14,7 +14,7 @@ import (
 
 	"github.com/imgkey/imgkey/cache/pack"
 	"github.com/imgkey/imgkey/internal/rootfs"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 )
 
 // Artifacts reads both images whole, and lists each setting and file that differs, for each platform that the first has.

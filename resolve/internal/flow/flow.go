@@ -7,8 +7,8 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Flow is the parts that a run is made of.

@@ -13,10 +13,10 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/testbed"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/flowtest"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // rig is a flow from this machine to a registry, both in memory.

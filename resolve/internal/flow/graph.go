@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // lookUpsAtOnce keeps a large matrix from opening a connection for each cell.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Refresh says which images are built again although they exist.

@@ -6,8 +6,8 @@ import (
 	"context"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // A Source has images to give.

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Stat asks the places in order, and returns the first that has the target's image.

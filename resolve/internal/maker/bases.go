@@ -10,14 +10,14 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/proc"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/base"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 )
 
 // addBases tells the builder which image each name stands for, and checks the ONBUILD triggers of that same image.

@@ -12,8 +12,8 @@ import (
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {

@@ -12,14 +12,14 @@ import (
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/testbed"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/base"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
 	"github.com/imgkey/imgkey/resolve/internal/maker"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 

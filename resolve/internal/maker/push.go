@@ -12,9 +12,9 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/note"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
 // tidyLimit keeps a registry that is down from holding up an exit.
@@ -71,7 +71,7 @@ func (p *pushed) drop(ctx context.Context) {
 	for _, manifest := range p.manifests {
 		if err := p.client.Delete(ctx, p.repo.Repo, manifest.Digest()); err != nil {
 			p.log.Debugf("leaving the builder's manifest for prune: %v", err)
-			note.KeepInSight(ctx, p.client, p.repo, manifest.Raw, p.log)
+			published.KeepInSight(ctx, p.client, p.repo, manifest.Raw, p.log)
 		}
 	}
 }
@@ -92,6 +92,6 @@ func (s salvageable) Salvage(ctx context.Context) (cache.Ref, bool) {
 	defer cancel()
 	only := p.manifests[0]
 	p.manifests = nil
-	note.KeepInSight(ctx, p.client, p.repo, only.Raw, p.log)
+	published.KeepInSight(ctx, p.client, p.repo, only.Raw, p.log)
 	return p.repo.At(only.Digest()), true
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 )
 
 // runScript builds with the project's own script, in the real checkout and one at a time.

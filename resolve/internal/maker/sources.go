@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
-	"github.com/imgkey/imgkey/resolve/internal/source"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/gitsource"
 )
 
 // checkOut returns the folder with a source's pinned files, fetching them if no cell or process has yet.
@@ -29,8 +29,8 @@ func (j *job) checkOut(ctx context.Context, pinned target.Source) (string, error
 
 	files, sealFile := filepath.Join(dir, pinned.Commit), filepath.Join(dir, "seal")
 	sealed, _ := os.ReadFile(sealFile) // With none, it is fetched.
-	if now, err := source.Seal(files); err != nil || now != string(sealed) {
-		if source.IsSeal(sealed) {
+	if now, err := gitsource.Seal(files); err != nil || now != string(sealed) {
+		if gitsource.IsSeal(sealed) {
 			j.Log.Warnf("the checkout of %s has been changed, and is set aside", pinned.Name)
 		}
 		j.Log.Infof("fetching %s at %.12s", pinned.Name, pinned.Commit)
@@ -39,7 +39,7 @@ func (j *job) checkOut(ctx context.Context, pinned target.Source) (string, error
 			return "", err
 		}
 	}
-	seal, err := source.Freshen(files)
+	seal, err := gitsource.Freshen(files)
 	if err != nil {
 		return "", err
 	}
@@ -56,5 +56,5 @@ func fetch(ctx context.Context, pinned target.Source, dir, files string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil { // While git works, its config holds the URL's credentials.
 		return err
 	}
-	return source.Checkout(ctx, pinned.URL, pinned.Commit, files)
+	return gitsource.Checkout(ctx, pinned.URL, pinned.Commit, files)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // lostInStaging says what `docker build` would take from the folders, and a checkout cannot hold. It selects the

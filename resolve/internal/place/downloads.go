@@ -8,10 +8,10 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/download"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/proc"
 	"github.com/imgkey/imgkey/internal/scratch"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 )
 
 // Downloads fetches layers in parallel ranges, and resumes what an earlier run began.

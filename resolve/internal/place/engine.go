@@ -12,9 +12,9 @@ import (
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Engine is the Docker engine. It records no key, so the index says which of its images is whose.

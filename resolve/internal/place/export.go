@@ -16,8 +16,8 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/rootfs"
 	"github.com/imgkey/imgkey/internal/safefile"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // exportMark is the extended attribute by which a folder is known to hold an export. A file would show among its files.

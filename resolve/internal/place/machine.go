@@ -10,11 +10,11 @@ import (
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/local"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Machine is the place of an image that is not published: the engine if there is one, and else the local store.

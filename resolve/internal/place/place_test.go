@@ -8,12 +8,12 @@ import (
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/base"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
-	"github.com/imgkey/imgkey/resolve/internal/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/place"
-	"github.com/imgkey/imgkey/resolve/internal/publish"
+	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
 
 var quiet = ui.New(nil, ui.Quiet)

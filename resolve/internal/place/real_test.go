@@ -9,7 +9,7 @@ import (
 
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/internal/testbed"
-	"github.com/imgkey/imgkey/resolve/internal/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 )
 

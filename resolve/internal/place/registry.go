@@ -15,10 +15,10 @@ import (
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/publish"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
 
 // Registry is a registry that is only read.

@@ -3,9 +3,9 @@ package place
 import (
 	"context"
 
-	"github.com/imgkey/imgkey/resolve/internal/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Tier is another registry than the target's own, which is only read.

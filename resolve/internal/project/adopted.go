@@ -12,8 +12,8 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/adopt"
-	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/toolfiles"
 )
 
 // evaluationLimit is far more than bake takes for any file.
@@ -21,13 +21,13 @@ const evaluationLimit = 2 * time.Minute
 
 // adoption is what other tools' files have added to the config.
 type adoption struct {
-	images  map[string]adopt.Image
+	images  map[string]toolfiles.Image
 	problem error    // told only to who asks for an image
 	found   []string // the files that nobody named
 }
 
-func (p *Project) reader() adopt.Reader {
-	return adopt.Reader{Read: p.read, Commit: p.Revision != "", Memo: p.evaluated}
+func (p *Project) reader() toolfiles.Reader {
+	return toolfiles.Reader{Read: p.read, Commit: p.Revision != "", Memo: p.evaluated}
 }
 
 // describesItself reports whether there is no call to look for other tools' files.
@@ -66,7 +66,7 @@ func (p *Project) moveToFound() {
 }
 
 // namedFiles returns those of the flags, or else those of the config.
-func (p *Project) namedFiles() adopt.Files {
+func (p *Project) namedFiles() toolfiles.Files {
 	each := func(names []string, onDisk func(string) string) (paths []string) {
 		for _, name := range names {
 			paths = append(paths, onDisk(name))
@@ -74,15 +74,15 @@ func (p *Project) namedFiles() adopt.Files {
 		return paths
 	}
 	if f := p.Flags; len(f.theirFiles()) > 0 {
-		return adopt.Files{WorkDir: p.Dir, Bake: each(f.Bake, p.local), Compose: each(f.Compose, p.local), DevContainer: each(f.DevContainer, p.local)}
+		return toolfiles.Files{WorkDir: p.Dir, Bake: each(f.Bake, p.local), Compose: each(f.Compose, p.local), DevContainer: each(f.DevContainer, p.local)}
 	}
 	c := p.Config
-	return adopt.Files{WorkDir: p.Root, Bake: each(values(c.Bake), p.OnDisk), Compose: each(values(c.Compose), p.OnDisk), DevContainer: each(values(c.DevContainer), p.OnDisk)}
+	return toolfiles.Files{WorkDir: p.Root, Bake: each(values(c.Bake), p.OnDisk), Compose: each(values(c.Compose), p.OnDisk), DevContainer: each(values(c.DevContainer), p.OnDisk)}
 }
 
 // adopt adds their images to the config, each under what the config says of the same name.
 func (p *Project) adopt() {
-	var theirs []adopt.Image
+	var theirs []toolfiles.Image
 	files, dockerfile := p.namedFiles(), ""
 	if p.discovers && !p.describesItself() {
 		files, dockerfile = p.reader().Discover(p.Root)
@@ -99,7 +99,7 @@ func (p *Project) adopt() {
 			p.adopted.problem = fault.Invalid("%s builds no image", p.show(p.inTree(files.All()[0])))
 		}
 	}
-	p.adopted.images = map[string]adopt.Image{}
+	p.adopted.images = map[string]toolfiles.Image{}
 	for _, image := range theirs {
 		p.adopted.images[image.Name] = image
 		if i := slices.IndexFunc(p.Config.Images, func(own config.Named[config.Image]) bool { return own.Name.Value == image.Name }); i >= 0 {
@@ -114,13 +114,13 @@ func (p *Project) adopt() {
 }
 
 // builtBy returns the images of a Dockerfile at the root: those that the config has settings for, or else one.
-func (p *Project) builtBy(dockerfile string) (images []adopt.Image) {
+func (p *Project) builtBy(dockerfile string) (images []toolfiles.Image) {
 	names := []string{defaultName}
 	if p.Configured() {
 		names = p.Names()
 	}
 	for _, name := range names {
-		images = append(images, adopt.Image{Name: name, Image: config.Image{Context: config.Text{Value: "."}, Dockerfile: config.Text{Value: dockerfile}}})
+		images = append(images, toolfiles.Image{Name: name, Image: config.Image{Context: config.Text{Value: "."}, Dockerfile: config.Text{Value: dockerfile}}})
 	}
 	return images
 }

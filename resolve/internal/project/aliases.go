@@ -10,8 +10,8 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // tagData is what the templates of `tags`, `labels` and `annotations` see.

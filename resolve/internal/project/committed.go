@@ -8,7 +8,7 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // TreeHash returns git's hash of a target's folder in the commit, which is the tag of the tree-hash step.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // contextKind is what a value under `contexts` starts with.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // Flags describes an image as `docker build` would. Context, Dockerfile or Script make it the only image;

@@ -9,7 +9,7 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/git"
-	"github.com/imgkey/imgkey/resolve/internal/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // Neighbour returns the folder of another project of this repository, now or at any time, that may have published

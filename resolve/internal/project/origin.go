@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 type lazy[T any] struct {

@@ -20,10 +20,10 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/git"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/adopt"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/lockfile"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/lockfile"
+	"github.com/imgkey/imgkey/resolve/internal/project/toolfiles"
 )
 
 // DefaultContext is where a repository keeps its CI image.
@@ -70,7 +70,7 @@ type Project struct {
 	files      map[string]dockerctx.Selection // what builds read, for the cells that read the same
 	adopted    adoption
 	discovers  bool // it may look for other tools' files
-	evaluated  *adopt.Memo
+	evaluated  *toolfiles.Memo
 	byLocalTag map[string][]*cell
 	origin     lazy[target.Origin]
 	records    sync.Map // of func() (cache.Meta, error), by ID
@@ -78,7 +78,7 @@ type Project struct {
 
 // Open reads the project of the work tree.
 func Open(options Options) (*Project, error) {
-	p := &Project{Options: options, Root: findRoot(options.Dir), tree: dockerctx.WorkTree("/"), top: "/", evaluated: &adopt.Memo{}}
+	p := &Project{Options: options, Root: findRoot(options.Dir), tree: dockerctx.WorkTree("/"), top: "/", evaluated: &toolfiles.Memo{}}
 	p.Config = &config.Config{}
 	if !p.Has(config.FileName) && !p.describesItself() {
 		p.moveToFound()

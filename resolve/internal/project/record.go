@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/git"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Record returns what the checkout has to say of an image of the target. It is safe for concurrent use.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // runSettings checks an image's `run` section, and makes the paths of its volumes absolute.

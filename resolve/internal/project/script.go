@@ -14,7 +14,7 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/dockerctx/shellscan"
 	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // script is a build script that is being read.

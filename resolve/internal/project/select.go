@@ -15,8 +15,8 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // ErrUnknownImage means that imgkey.yaml has no image of that name.

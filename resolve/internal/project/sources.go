@@ -9,9 +9,9 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/lockfile"
-	"github.com/imgkey/imgkey/resolve/internal/source"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/gitsource"
+	"github.com/imgkey/imgkey/resolve/internal/project/lockfile"
 )
 
 // VersionFile returns the file that holds a source's version.
@@ -94,7 +94,7 @@ func (p *Project) RefOf(name, place string, read func(file string) ([]byte, bool
 		if err != nil {
 			return "", err
 		}
-		if pinned := source.RefInPinFile(content); found && pinned != "" {
+		if pinned := gitsource.RefInPinFile(content); found && pinned != "" {
 			ref = config.Text{Value: pinned, Line: file.Line}
 			break
 		}
@@ -104,7 +104,7 @@ func (p *Project) RefOf(name, place string, read func(file string) ([]byte, bool
 		return "", files[0].Errorf("the source %s has no ref: %s has no pin in %q; correct `files`, or add a `ref` to fall back on", name, place, values(files))
 	case ref.Value == "":
 		return "", declared.Git.Errorf(`the source %s needs a ref: a branch, a tag, a commit, or a pull request in quotes, as "#123"`, name)
-	case !source.IsRef(ref.Value):
+	case !gitsource.IsRef(ref.Value):
 		return "", ref.Errorf("the source %s has the ref %q, which is no branch, tag, commit or pull request", name, ref.Value)
 	}
 	return ref.Value, nil

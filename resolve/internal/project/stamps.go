@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/imgkey/imgkey/build"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // stamp renders labels or annotations, which like tags may hold the commit.

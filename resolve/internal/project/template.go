@@ -10,8 +10,8 @@ import (
 	"text/template"
 
 	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/resolve/internal/config"
-	"github.com/imgkey/imgkey/resolve/internal/source"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/gitsource"
 )
 
 // templateData is what the templates of an image see.
@@ -41,7 +41,7 @@ func (s sourceData) Version() (string, error) {
 
 func (s sourceData) Release() (string, error) {
 	version, err := s.Version()
-	return source.Release(version), err
+	return gitsource.Release(version), err
 }
 
 func (p *Project) templateData(cell config.Cell) templateData {

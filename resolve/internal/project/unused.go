@@ -8,7 +8,7 @@ import (
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // Unused says which --build-arg no target reads, and which named context its Dockerfile never mentions. Args of the

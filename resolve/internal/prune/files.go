@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/cache/retention"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 )
 
 // lazyPlace is how a listing shows what lazy jobs have fetched of an image.

@@ -14,7 +14,7 @@ import (
 	"github.com/imgkey/imgkey/cache/lease"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/chunked"
-	"github.com/imgkey/imgkey/resolve/internal/note"
+	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
 // manifest is as much of one as a prune needs. Thousands are held at once, so it keeps no list of inputs.
@@ -27,7 +27,7 @@ type manifest struct {
 	children   []v1.Hash
 	lease      *lease.State
 	filesOf    string
-	note       note.Note
+	note       published.Note
 	replacedAt time.Time // as its note says
 	claimed    bool      // by a tag that appeared or moved after the plan was made
 }
@@ -138,7 +138,7 @@ func (r *repository) read(ctx context.Context, tag string) (*manifest, error) {
 func digested(raw []byte) (*manifest, error) {
 	doc, err := cache.ParseDocument(raw)
 	m := &manifest{digest: cache.Hash(raw), size: int64(len(raw)), meta: cache.ReadMetaWithoutInputs(doc.Annotations), filesOf: doc.Annotations[cache.FilesOf]}
-	m.note, _ = note.Parse(doc.Annotations)
+	m.note, _ = published.Parse(doc.Annotations)
 	if state, isLease := lease.Parse(doc.Annotations); isLease {
 		m.lease = &state
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
 	"github.com/imgkey/imgkey/cache/retention"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/scratch"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
 )
 
 // held is one of imgkey's images on this machine.

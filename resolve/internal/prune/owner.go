@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project"
-	"github.com/imgkey/imgkey/resolve/internal/target"
 )
 
 // Title decides which images are one project's to delete.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/target"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 func TestOnlyAnExactOwnerMayDelete(t *testing.T) {

@@ -18,11 +18,11 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/cachedir"
-	"github.com/imgkey/imgkey/resolve/internal/config"
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // Scope says what to look at.

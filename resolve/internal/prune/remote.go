@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 )
 
 // What is in a registry beside images.

@@ -1,0 +1,93 @@
+// Package container spells out the `docker run` of a command in a checkout, and runs an image's test.
+// It knows nothing of where the image comes from.
+package container
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/cachedir"
+	"github.com/imgkey/imgkey/internal/dockerapi"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+)
+
+// Workspace is where the checkout is mounted.
+const Workspace = "/workspace"
+
+// Job is one container.
+type Job struct {
+	Image    string
+	Settings target.Run
+	Flags    []string // docker's own, which may override all others
+	Command  []string
+	Shell    bool // with no command, open a shell and not the image's own command
+	AsMe     bool
+	WorkDir  string // on this machine
+	Root     string // of the project
+	Project  string // tells its caches from those of others
+	Dir      cachedir.Dir
+}
+
+var shell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
+
+// Arguments returns those of the docker command.
+func (j Job) Arguments(ctx context.Context) ([]string, error) {
+	root, forGit := checkout(ctx, j.Dir, j.Root)
+	below, _ := dockerctx.Within(root, j.WorkDir)
+	workDir := path.Join(Workspace, below)
+	if dir := j.Settings.WorkDir; path.IsAbs(dir) {
+		workDir = dir
+	} else if dir != "" {
+		project, _ := dockerctx.Within(root, j.Root)
+		workDir = path.Join(Workspace, project, dir)
+	}
+	forUser, err := j.user(ctx)
+	if err != nil {
+		return nil, err
+	}
+	args := slices.Concat([]string{"run", "--rm"}, initFlag(), []string{"--interactive", "--workdir", workDir}, bind(root, Workspace), forGit, forUser)
+	for _, pair := range j.Settings.Env {
+		args = append(args, "--env="+pair)
+	}
+	for _, volume := range j.Settings.Volumes {
+		args = append(args, "--volume="+volume)
+	}
+	command := j.Command
+	if len(command) == 0 && j.Shell {
+		command = shell
+	}
+	return slices.Concat(args, j.Settings.Flags, j.Flags, []string{j.Image}, command), nil
+}
+
+// initFlag passes signals on to a command that, as process 1, would ignore them. Podman needs a helper for that.
+func initFlag() []string {
+	_, noHelper := os.Stat("/usr/libexec/podman/catatonit")
+	if _, notOnPath := exec.LookPath("catatonit"); dockerapi.Command() == dockerapi.Podman && noHelper != nil && notOnPath != nil {
+		return nil
+	}
+	return []string{"--init"}
+}
+
+func mount(kind, source, target string, options ...string) []string {
+	quote := func(field string) string { return `"` + strings.ReplaceAll(field, `"`, `""`) + `"` }
+	return []string{"--mount", strings.Join(append([]string{"type=" + kind, quote("source=" + source), quote("target=" + target)}, options...), ",")}
+}
+
+func bind(source, target string, options ...string) []string {
+	return mount("bind", source, target, options...)
+}
+
+// Outlasting returns a flag with which docker does not just run the image and end with its container, if there is one.
+func Outlasting(flags []string) string {
+	outlasts := regexp.MustCompile(`^(-[itPq]*d[itPq]*|--detach(=true)?|--rm=false|--restart(=.*)?|--pull(=.*)?)$`)
+	if i := slices.IndexFunc(flags, outlasts.MatchString); i >= 0 {
+		return flags[i]
+	}
+	return ""
+}
