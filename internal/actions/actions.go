@@ -3,7 +3,6 @@ package actions
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"html"
 	"maps"
@@ -12,45 +11,62 @@ import (
 	"strings"
 )
 
-// SetOutputs sets outputs of the step. No value can end its own and start another.
+// The environment variables in which the runner names the files that it reads after a step.
+const (
+	outputVariable  = "GITHUB_OUTPUT"
+	summaryVariable = "GITHUB_STEP_SUMMARY"
+)
+
+// SetOutputs sets outputs of the step.
 func SetOutputs(outputs map[string]string) error {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if value := outputs[name]; strings.ContainsAny(value, "\r\n") {
-			fmt.Fprintf(&text, "%s<<%s\n%s\n%[2]s\n", name, rand.Text(), value)
-		} else {
-			fmt.Fprintf(&text, "%s=%s\n", name, value)
-		}
+		text.WriteString(formatOutput(name, outputs[name]))
 	}
-	return appendTo("GITHUB_OUTPUT", text.String())
+	return appendTo(outputVariable, text.String())
 }
 
-// AddTable adds a table to the step's summary. Its first row is the heading. It is HTML, where escaping is exact.
+func formatOutput(name, value string) string {
+	if !strings.ContainsAny(value, "\r\n") {
+		return name + "=" + value + "\n"
+	}
+	// The delimiter is random so that a value cannot end itself and set another output.
+	delimiter := rand.Text()
+	return fmt.Sprintf("%s<<%s\n%s\n%s\n", name, delimiter, value, delimiter)
+}
+
+// HasSummary reports whether there is a step summary to add to.
+func HasSummary() bool {
+	return os.Getenv(summaryVariable) != ""
+}
+
+// AddTable adds a table to the step's summary. The first row is the heading.
+// The table is HTML because Markdown has no reliable way to escape text.
 func AddTable(rows [][]string) error {
 	var text strings.Builder
 	text.WriteString("<table>\n")
 	for i, row := range rows {
-		cell := "<td><code>%s</code></td>"
+		cellFormat := "<td><code>%s</code></td>"
 		if i == 0 {
-			cell = "<th>%s</th>"
+			cellFormat = "<th>%s</th>"
 		}
 		text.WriteString("<tr>")
 		for _, value := range row {
-			fmt.Fprintf(&text, cell, strings.ReplaceAll(html.EscapeString(value), "\n", "<br>"))
+			escaped := strings.ReplaceAll(html.EscapeString(value), "\n", "<br>")
+			fmt.Fprintf(&text, cellFormat, escaped)
 		}
 		text.WriteString("</tr>\n")
 	}
-	return appendTo("GITHUB_STEP_SUMMARY", text.String()+"</table>\n\n")
+	text.WriteString("</table>\n\n")
+	return appendTo(summaryVariable, text.String())
 }
-
-// HasSummary reports whether there is a step summary to add to.
-func HasSummary() bool { return os.Getenv("GITHUB_STEP_SUMMARY") != "" }
 
 // AddMermaid adds a diagram to the step's summary.
 func AddMermaid(lines []string) error {
-	return appendTo("GITHUB_STEP_SUMMARY", "```mermaid\n"+strings.Join(lines, "\n")+"\n```\n\n")
+	return appendTo(summaryVariable, "```mermaid\n"+strings.Join(lines, "\n")+"\n```\n\n")
 }
 
+// appendTo appends text to the file that an environment variable names, if the variable is set.
 func appendTo(variable, text string) error {
 	path := os.Getenv(variable)
 	if path == "" {
@@ -60,6 +76,9 @@ func appendTo(variable, text string) error {
 	if err != nil {
 		return fmt.Errorf("writing to $%s: %w", variable, err)
 	}
-	_, err = file.WriteString(text)
-	return errors.Join(err, file.Close())
+	if _, err := file.WriteString(text); err != nil {
+		file.Close()
+		return err
+	}
+	return file.Close()
 }
