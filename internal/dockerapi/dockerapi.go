@@ -1,4 +1,4 @@
-// Package dockerapi finds the engine that the docker command would use.
+// Package dockerapi connects to the engine that the docker command would use, or to Podman.
 package dockerapi
 
 import (
@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/docker/cli/cli/config"
@@ -13,22 +14,42 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// New returns a client, and makes no request. It leaves contexts and SSH to the docker command, which alone knows all
-// their settings.
+// New returns a client for the engine. It makes no request.
 func New() (*client.Client, error) {
 	if Command() == Podman {
 		return client.New(client.WithHost("http://podman.invalid"), client.WithDialContext(dialPodman))
 	}
-	host := os.Getenv("DOCKER_HOST")
-	direct := host != "" && !strings.HasPrefix(host, "ssh://")
-	if host == "" && os.Getenv("DOCKER_CONTEXT") == "" {
-		current := config.LoadDefaultConfigFile(io.Discard).CurrentContext
-		direct = current == "" || current == "default"
+	if needsDockerCommand() {
+		return client.New(client.WithHost("http://docker.invalid"), client.WithDialContext(dialDockerCommand))
 	}
-	if direct {
-		return client.New(client.FromEnv)
+	return client.New(client.FromEnv)
+}
+
+// needsDockerCommand reports whether the engine is reached through SSH or a Docker context.
+// Only the docker command knows all the settings of those.
+func needsDockerCommand() bool {
+	if host := os.Getenv("DOCKER_HOST"); host != "" {
+		return strings.HasPrefix(host, "ssh://")
 	}
-	return client.New(client.WithHost("http://docker.invalid"), client.WithDialContext(func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return commandconn.New(ctx, "docker", "system", "dial-stdio")
-	}))
+	if os.Getenv("DOCKER_CONTEXT") != "" {
+		return true
+	}
+	current := config.LoadDefaultConfigFile(io.Discard).CurrentContext
+	return current != "" && current != "default"
+}
+
+func dialDockerCommand(ctx context.Context, _, _ string) (net.Conn, error) {
+	return commandconn.New(ctx, Docker, "system", "dial-stdio")
+}
+
+// Has reports whether the engine runs with one of these security options, such as rootless.
+func Has(info client.SystemInfoResult, options ...string) bool {
+	for _, option := range info.Info.SecurityOptions {
+		// An option looks like "name=seccomp,profile=builtin".
+		name, _, _ := strings.Cut(strings.TrimPrefix(option, "name="), ",")
+		if slices.Contains(options, name) {
+			return true
+		}
+	}
+	return false
 }

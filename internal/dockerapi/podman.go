@@ -1,7 +1,6 @@
 package dockerapi
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net"
@@ -15,73 +14,84 @@ import (
 	"github.com/docker/cli/cli/connhelper/commandconn"
 )
 
-// The commands that run containers.
-const (
-	Docker = "docker"
-	Podman = "podman"
-)
-
 // ErrNoPodman means that Podman is asked for, and is not installed.
-var ErrNoPodman = errors.New("IMGKEY_ENGINE is podman, and there is no podman command on PATH: install Podman 4 or later")
+var ErrNoPodman = errors.New(
+	"IMGKEY_ENGINE is podman, and there is no podman command on PATH: install Podman 4 or later")
 
-// Command returns Podman if IMGKEY_ENGINE names it, if it is the only engine, or if docker is just its wrapper.
-func Command() string {
-	if chosen := os.Getenv("IMGKEY_ENGINE"); chosen == Podman || chosen == Docker {
-		return chosen
-	}
-	if _, err := exec.LookPath(Podman); err != nil {
-		return Docker
-	}
-	path, err := exec.LookPath(Docker)
-	if err != nil {
-		return Podman
-	}
-	if info, err := os.Stat(path); err == nil && info.Size() < 4096 {
-		if script, _ := os.ReadFile(path); bytes.Contains(script, []byte(Podman)) {
-			return Podman
-		}
-	}
-	return Docker
+// serviceScript serves the API on a socket in the folder $0. After three idle seconds it exits and removes the folder.
+const serviceScript = `podman system service --time=3 "unix://$0/sock"; rm -r "$0"`
+
+// servicePoll is short because the first request waits for the service to listen.
+const servicePoll = 10 * time.Millisecond
+
+// podmanService serves Podman's Docker API. Podman has no daemon, so the service is started on demand.
+type podmanService struct {
+	mu     sync.Mutex
+	socket string // empty until the first start
 }
 
-// service is Podman's Docker API. It has no daemon, so one is started on demand, which ends when it has been idle.
-var service struct {
-	sync.Mutex
-	socket string
-}
+// service is shared by all the clients of this process.
+var service podmanService
 
 func dialPodman(ctx context.Context, _, _ string) (net.Conn, error) {
 	if _, err := exec.LookPath(Podman); err != nil {
 		return nil, ErrNoPodman
 	}
-	if runtime.GOOS != "linux" || os.Getenv("CONTAINER_HOST") != "" {
+	isRemote := runtime.GOOS != "linux" || os.Getenv("CONTAINER_HOST") != ""
+	if isRemote {
 		return commandconn.New(ctx, Podman, "system", "dial-stdio")
 	}
-	service.Lock()
-	defer service.Unlock()
-	if conn, err := new(net.Dialer).DialContext(ctx, "unix", service.socket); err == nil {
+	return service.dial(ctx)
+}
+
+// dial connects to the service, and starts it first if it is not running.
+func (s *podmanService) dial(ctx context.Context) (net.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if conn, err := s.connect(ctx); err == nil {
 		return conn, nil
 	}
+	exited, err := s.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		conn, err := s.connect(ctx)
+		if err == nil {
+			return conn, nil
+		}
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		select {
+		case <-exited:
+			return nil, errors.New("`podman system service` does not start: run `podman info` to see why")
+		case <-time.After(servicePoll):
+		}
+	}
+}
+
+func (s *podmanService) connect(ctx context.Context) (net.Conn, error) {
+	var dialer net.Dialer
+	return dialer.DialContext(ctx, "unix", s.socket)
+}
+
+// start runs the service on a new socket. The channel receives when the service exits.
+func (s *podmanService) start(ctx context.Context) (<-chan error, error) {
 	dir, err := os.MkdirTemp("", "imgkey")
 	if err != nil {
 		return nil, err
 	}
-	service.socket = dir + "/sock"
-	server := exec.CommandContext(context.WithoutCancel(ctx), "sh", "-c", `podman system service --time=3 "unix://$0/sock"; rm -r "$0"`, dir)
-	server.Dir, server.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
-	if err := server.Start(); err != nil {
+	s.socket = dir + "/sock"
+
+	// The service outlives the request and this process, so that it can clean up after itself.
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), "sh", "-c", serviceScript, dir)
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- server.Wait() }()
-	for {
-		if conn, err := new(net.Dialer).DialContext(ctx, "unix", service.socket); err == nil || ctx.Err() != nil {
-			return conn, err
-		}
-		select {
-		case <-ended:
-			return nil, errors.New("`podman system service` does not start: run `podman info` to see why")
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	return exited, nil
 }
