@@ -4,7 +4,6 @@ package fault
 import (
 	"errors"
 	"fmt"
-	"regexp"
 )
 
 // The kinds, for errors.Is.
@@ -14,27 +13,26 @@ var (
 	ErrRegistry = errors.New("the registry could not answer, or refused")
 )
 
-type kindError struct{ kind, cause error }
+// kindError has the text of its cause, and matches both its cause and its kind.
+type kindError struct {
+	kind  error
+	cause error
+}
 
 func (e kindError) Error() string   { return e.cause.Error() }
 func (e kindError) Unwrap() []error { return []error{e.kind, e.cause} }
 
 // Invalid formats an error of kind ErrInvalid.
 func Invalid(format string, args ...any) error {
-	return kindError{ErrInvalid, fmt.Errorf(format, args...)}
+	return kindError{kind: ErrInvalid, cause: fmt.Errorf(format, args...)}
 }
 
 // Miss formats an error of kind ErrMiss.
 func Miss(format string, args ...any) error {
-	return kindError{ErrMiss, fmt.Errorf(format, args...)}
+	return kindError{kind: ErrMiss, cause: fmt.Errorf(format, args...)}
 }
 
 // Registry formats an error of kind ErrRegistry.
 func Registry(format string, args ...any) error {
-	return kindError{ErrRegistry, fmt.Errorf(format, args...)}
+	return kindError{kind: ErrRegistry, cause: fmt.Errorf(format, args...)}
 }
-
-var userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
-
-// Redact removes the credentials from every URL in text.
-func Redact(text string) string { return userInfo.ReplaceAllString(text, "$1") }
