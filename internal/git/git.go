@@ -14,6 +14,12 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
+// errNoAnswer stands for exit status 1 with no message, which is how git says that it found nothing.
+var errNoAnswer = errors.New("there is no such thing")
+
+// baseEnv keeps git from prompting, from locking the user's index, and from translating its messages.
+var baseEnv = []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}
+
 // Repo is a folder in which git runs.
 type Repo struct {
 	Dir string
@@ -23,28 +29,40 @@ type Repo struct {
 func (r Repo) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir = r.Dir
-	cmd.Env = slices.Concat(os.Environ(), []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C"}, r.Env)
+	cmd.Env = slices.Concat(os.Environ(), baseEnv, r.Env)
 	return cmd
 }
 
-// Bytes returns what the command prints. An error carries git's own words, less any credentials.
+// Bytes runs a command and returns what it prints. An error holds git's own message, without any credentials.
 func (r Repo) Bytes(ctx context.Context, args ...string) ([]byte, error) {
 	out, err := r.command(ctx, args...).Output()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		if exit.ExitCode() == 1 && len(exit.Stderr) == 0 {
-			return nil, fmt.Errorf("git %s: %w", args[0], errNoAnswer)
-		}
-		return nil, fmt.Errorf("git %s: %s", args[0], fault.Redact(string(bytes.TrimSpace(exit.Stderr))))
+		return nil, describeExit(args[0], exit)
 	}
 	return out, err
 }
 
-var errNoAnswer = errors.New("there is no such thing")
+func describeExit(subcommand string, exit *exec.ExitError) error {
+	if exit.ExitCode() == 1 && len(exit.Stderr) == 0 {
+		return fmt.Errorf("git %s: %w", subcommand, errNoAnswer)
+	}
+	message := string(bytes.TrimSpace(exit.Stderr))
+	return fmt.Errorf("git %s: %s", subcommand, fault.Redact(message))
+}
 
-// Lookup is Text for a command that fails in silence when what it is asked for does not exist.
+// Text runs a command and returns what it prints, trimmed.
+func (r Repo) Text(ctx context.Context, args ...string) (string, error) {
+	out, err := r.Bytes(ctx, args...)
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+// Lookup is like Text, but returns "" and no error if git found nothing, as for a setting that is not set.
 func (r Repo) Lookup(ctx context.Context, args ...string) (string, error) {
 	answer, err := r.Text(ctx, args...)
 	if errors.Is(err, errNoAnswer) {
@@ -53,28 +71,29 @@ func (r Repo) Lookup(ctx context.Context, args ...string) (string, error) {
 	return answer, err
 }
 
-// Text returns what the command prints, trimmed.
-func (r Repo) Text(ctx context.Context, args ...string) (string, error) {
-	out, err := r.Bytes(ctx, args...)
-	return strings.TrimSpace(string(out)), err
-}
-
-// Ask is Text for a question that may have no answer, such as the branch of a detached head.
+// Ask is like Text, but returns "" after any error.
+// It is for questions that may have no answer, such as the branch of a detached head.
 func (r Repo) Ask(ctx context.Context, args ...string) string {
-	answer, _ := r.Text(ctx, args...)
+	answer, err := r.Text(ctx, args...)
+	if err != nil {
+		return ""
+	}
 	return answer
 }
 
-// Do runs a command for its effect.
+// Do runs a command and discards what it prints.
 func (r Repo) Do(ctx context.Context, args ...string) error {
 	_, err := r.Bytes(ctx, args...)
 	return err
 }
 
-// List returns the items of a command that was given -z.
+// List runs a command that has the -z flag, and returns the items that it prints.
 func (r Repo) List(ctx context.Context, args ...string) ([]string, error) {
 	out, err := r.Bytes(ctx, args...)
-	return strings.FieldsFunc(string(out), func(c rune) bool { return c == 0 }), err
+	if err != nil {
+		return nil, err
+	}
+	return strings.FieldsFunc(string(out), func(c rune) bool { return c == 0 }), nil
 }
 
 // IsShallow reports whether the clone lacks history.
@@ -82,17 +101,23 @@ func (r Repo) IsShallow(ctx context.Context) bool {
 	return r.Ask(ctx, "rev-parse", "--is-shallow-repository") == "true"
 }
 
-// Commit returns the commit that rev names.
+// Commit returns the id of the commit that rev names.
 func (r Repo) Commit(ctx context.Context, rev string) (string, error) {
 	commit, err := r.Text(ctx, "rev-parse", "--verify", "--end-of-options", rev+"^{commit}")
+	if err != nil {
+		return "", r.explainMissing(ctx, rev, err)
+	}
+	return commit, nil
+}
+
+// explainMissing says what to do about a revision that git could not find.
+func (r Repo) explainMissing(ctx context.Context, rev string, err error) error {
 	switch {
-	case err == nil:
-		return commit, nil
 	case r.IsShallow(ctx):
-		return "", fault.Invalid("this shallow clone lacks the revision %q: fetch it, or run `git fetch --unshallow`", rev)
+		return fault.Invalid("this shallow clone lacks the revision %q: fetch it, or run `git fetch --unshallow`", rev)
 	case rev == "HEAD":
-		return "", fault.Invalid("cannot find the revision %q: make a first commit (%w)", rev, err)
+		return fault.Invalid("cannot find the revision %q: make a first commit (%w)", rev, err)
 	default:
-		return "", fault.Invalid("cannot find the revision %q: check its spelling, or fetch it (%w)", rev, err)
+		return fault.Invalid("cannot find the revision %q: check its spelling, or fetch it (%w)", rev, err)
 	}
 }

@@ -1,13 +1,11 @@
 package git
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/hex"
 	"fmt"
 	"io"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,7 +14,7 @@ import (
 // Mode is the type of an entry of a tree object.
 type Mode string
 
-// The modes that git writes.
+// The modes that git writes. Any other is a regular file.
 const (
 	ModeTree       Mode = "40000"
 	ModeExecutable Mode = "100755"
@@ -24,54 +22,33 @@ const (
 	ModeSubmodule  Mode = "160000"
 )
 
-// Entry is one line of a tree object.
+// Entry is one entry of a tree object.
 type Entry struct {
 	Name string
 	Mode Mode
 	ID   string
 }
 
-// conversation is a long-running git command that answers one question at a time.
-type conversation struct {
-	cmd *exec.Cmd
-	in  io.WriteCloser
-	out *bufio.Reader
-}
-
-func (r Repo) converse(ctx context.Context, args ...string) (*conversation, error) {
-	cmd := r.command(ctx, args...)
-	in, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	out, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	return &conversation{cmd: cmd, in: in, out: bufio.NewReader(out)}, cmd.Start()
-}
-
-func (c *conversation) end() {
-	c.in.Close()
-	_ = c.cmd.Wait() // Every answer that was wanted has been read.
-}
-
 // Objects reads a repository's objects through one git process. It is safe for concurrent use.
 type Objects struct {
-	Repo  Repo
-	mu    sync.Mutex
-	batch *conversation
-	trees map[string][]Entry
+	mu      sync.Mutex
+	catFile *batch
+	trees   map[string][]Entry // those already parsed, by id
 }
 
 // Objects starts a reader, which the caller closes.
 func (r Repo) Objects(ctx context.Context) (*Objects, error) {
-	batch, err := r.converse(ctx, "cat-file", "--batch")
-	return &Objects{Repo: r, batch: batch, trees: map[string][]Entry{}}, err
+	catFile, err := r.startBatch(ctx, "cat-file", "--batch")
+	if err != nil {
+		return nil, err
+	}
+	return &Objects{catFile: catFile, trees: map[string][]Entry{}}, nil
 }
 
 // Close ends the git process.
-func (o *Objects) Close() { o.batch.end() }
+func (o *Objects) Close() {
+	o.catFile.close()
+}
 
 // Blob returns the content of an object.
 func (o *Objects) Blob(id string) ([]byte, error) {
@@ -96,28 +73,41 @@ func (o *Objects) Tree(id string) ([]Entry, error) {
 	if entries, ok := o.trees[id]; ok {
 		return entries, nil
 	}
-	_, rest, err := o.read(id)
+	_, content, err := o.read(id)
 	if err != nil {
 		return nil, err
 	}
-	var entries []Entry
-	for idLen := len(id) / 2; len(rest) > 0; rest = rest[idLen:] {
-		var head []byte
-		if head, rest, _ = bytes.Cut(rest, []byte{0}); len(rest) < idLen {
-			return nil, fmt.Errorf("git tree %s is damaged", id)
-		}
-		mode, name, _ := strings.Cut(string(head), " ")
-		entries = append(entries, Entry{Name: name, Mode: Mode(mode), ID: hex.EncodeToString(rest[:idLen])})
+	entries, err := parseTree(id, content)
+	if err != nil {
+		return nil, err
 	}
 	o.trees[id] = entries
 	return entries, nil
 }
 
+// parseTree decodes a tree object. Each entry is "MODE NAME", a zero byte, and an id in binary.
+func parseTree(id string, content []byte) ([]Entry, error) {
+	idSize := hex.DecodedLen(len(id)) // SHA-1 or SHA-256, like the tree's own id
+	var entries []Entry
+	for len(content) > 0 {
+		header, rest, _ := bytes.Cut(content, []byte{0})
+		if len(rest) < idSize {
+			return nil, fmt.Errorf("git tree %s is damaged", id)
+		}
+		mode, name, _ := strings.Cut(string(header), " ")
+		entries = append(entries, Entry{Name: name, Mode: Mode(mode), ID: hex.EncodeToString(rest[:idSize])})
+		content = rest[idSize:]
+	}
+	return entries, nil
+}
+
+// read asks for one object. Git answers with the line "ID TYPE SIZE", the content, and a newline.
+// The caller holds o.mu.
 func (o *Objects) read(name string) (id string, content []byte, err error) {
-	if _, err := fmt.Fprintln(o.batch.in, name); err != nil {
+	if _, err := fmt.Fprintln(o.catFile.stdin, name); err != nil {
 		return "", nil, fmt.Errorf("git cat-file: %w", err)
 	}
-	line, err := o.batch.out.ReadString('\n')
+	line, err := o.catFile.stdout.ReadString('\n')
 	header := strings.Fields(line)
 	if err != nil || len(header) != 3 {
 		return "", nil, fmt.Errorf("this clone lacks the git object %s", name)
@@ -126,7 +116,9 @@ func (o *Objects) read(name string) (id string, content []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	content = make([]byte, size+1) // and git's closing newline
-	_, err = io.ReadFull(o.batch.out, content)
-	return header[0], content[:size], err
+	content = make([]byte, size+len("\n"))
+	if _, err := io.ReadFull(o.catFile.stdout, content); err != nil {
+		return "", nil, err
+	}
+	return header[0], content[:size], nil
 }
