@@ -1,4 +1,4 @@
-// Package proc runs long commands so that stopping them stops all that they started.
+// Package proc runs long commands so that stopping one also stops its children.
 package proc
 
 import (
@@ -10,28 +10,35 @@ import (
 	"time"
 )
 
-// grace is how long a build has to tell its daemon to stop, before it is killed.
-const grace = 10 * time.Second
+// gracePeriod gives a build time to tell its daemon to stop, before it is killed.
+const gracePeriod = 10 * time.Second
 
 // Run runs a command made by exec.CommandContext in a process group of its own.
-// When the context ends, the group is asked to stop, and then killed.
+// When the context ends, the group gets SIGTERM, and then SIGKILL.
 func Run(ctx context.Context, cmd *exec.Cmd) error {
-	runtime.LockOSThread() // Linux takes the end of the starting thread for the death of the parent.
+	// Linux sends Pdeathsig when the thread that started the command exits, so keep that thread alive.
+	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+
 	cmd.SysProcAttr = ownGroup()
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = grace
+	cmd.Cancel = func() error { return signalGroup(cmd, syscall.SIGTERM) }
+	cmd.WaitDelay = gracePeriod
 	err := cmd.Run()
 	if ctx.Err() != nil {
 		if cmd.Process != nil {
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // The group is usually gone already.
+			_ = signalGroup(cmd, syscall.SIGKILL) // The group is usually gone already.
 		}
 		return context.Cause(ctx)
 	}
 	if errors.Is(err, exec.ErrWaitDelay) {
-		return nil // It succeeded, and left something running that holds its output open.
+		// The command succeeded, but left a child running that holds its output open.
+		return nil
 	}
 	return err
+}
+
+func signalGroup(cmd *exec.Cmd, signal syscall.Signal) error {
+	return syscall.Kill(-cmd.Process.Pid, signal)
 }
 
 // Sleep waits for d, or until the context ends.
