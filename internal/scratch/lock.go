@@ -10,40 +10,46 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// lockPoll is how often a waiter tries again. A blocking flock could not be cancelled.
 const lockPoll = 25 * time.Millisecond
 
-// Lock waits for the exclusive lock at path. It calls waiting first if someone else holds it.
+// Lock waits for the exclusive lock at path. If someone else holds it, Lock calls waiting first.
 func Lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
-	return wait(ctx, path, func(lock *flock.Flock, ctx context.Context, poll time.Duration) (bool, error) {
-		if locked, err := lock.TryLock(); locked || err != nil {
-			return locked, err
-		}
+	lock := newLock(path)
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, lockError(path, err)
+	}
+	if !locked {
 		waiting()
-		return lock.TryLockContext(ctx, poll)
-	})
-}
-
-// Share waits for a lock at path that only excludes the exclusive one.
-func Share(ctx context.Context, path string) (unlock func(), err error) {
-	return wait(ctx, path, (*flock.Flock).TryRLockContext)
-}
-
-// TryLock takes the exclusive lock at path if it is free.
-func TryLock(path string) (unlock func(), ok bool) {
-	lock := open(path)
-	ok, _ = lock.TryLock() // An error means no lock, like a holder does.
-	return func() { lock.Close() }, ok
-}
-
-func wait(ctx context.Context, path string, take func(*flock.Flock, context.Context, time.Duration) (bool, error)) (func(), error) {
-	lock := open(path)
-	if _, err := take(lock, ctx, lockPoll); err != nil {
-		return nil, fmt.Errorf("locking %s: %w", path, err)
+		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+			return nil, lockError(path, err)
+		}
 	}
 	return func() { lock.Close() }, nil
 }
 
-func open(path string) *flock.Flock {
-	_ = os.MkdirAll(filepath.Dir(path), 0o755) // Taking the lock reports what is wrong.
+// Share waits for a shared lock at path.
+func Share(ctx context.Context, path string) (unlock func(), err error) {
+	lock := newLock(path)
+	if _, err := lock.TryRLockContext(ctx, lockPoll); err != nil {
+		return nil, lockError(path, err)
+	}
+	return func() { lock.Close() }, nil
+}
+
+// TryLock takes the exclusive lock at path if it is free. It is safe to call unlock either way.
+func TryLock(path string) (unlock func(), ok bool) {
+	lock := newLock(path)
+	ok, _ = lock.TryLock() // A lock that cannot be taken counts as held.
+	return func() { lock.Close() }, ok
+}
+
+func newLock(path string) *flock.Flock {
+	_ = os.MkdirAll(filepath.Dir(path), 0o755) // If this fails, so does taking the lock.
 	return flock.New(path)
+}
+
+func lockError(path string, err error) error {
+	return fmt.Errorf("locking %s: %w", path, err)
 }

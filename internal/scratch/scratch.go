@@ -1,11 +1,10 @@
-// Package scratch makes temporary folders that can be told from those of a killed process,
-// and takes the file locks by which processes on one machine stay out of each other's way.
+// Package scratch makes temporary folders that can be told from those that a killed process left,
+// and takes the file locks that coordinate the processes of one machine.
 package scratch
 
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,9 @@ import (
 
 	"github.com/gofrs/flock"
 )
+
+// nameLength gives a folder's name 80 random bits.
+const nameLength = 16
 
 // Dir is a temporary folder, locked for as long as its owner lives.
 type Dir struct {
@@ -26,46 +28,55 @@ func New(parent string) (*Dir, error) {
 		return nil, err
 	}
 	for {
-		path := filepath.Join(parent, strings.ToLower(rand.Text()[:16]))
+		path := filepath.Join(parent, strings.ToLower(rand.Text()[:nameLength]))
 		if err := os.Mkdir(path, 0o700); err != nil {
 			return nil, err
 		}
-		// Until it is locked the folder looks abandoned, and a prune may take it: then make another.
-		dir := at(path)
+		dir := unlockedDir(path)
 		locked, err := dir.lock.TryLock()
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			dir.Remove()
-			return nil, fmt.Errorf("locking %s: %w", path, err)
+			return nil, lockError(path, err)
 		}
-		if _, err := os.Stat(path); locked && err == nil {
+		if locked && exists(path) {
 			return dir, nil
 		}
+		// The folder looked abandoned until it was locked, and a prune took it. Make another.
 		dir.Release()
 	}
 }
 
 // Claim takes over a folder whose owner is gone. It reports false while the owner lives.
 func Claim(path string) (*Dir, bool) {
-	dir := at(path)
-	locked, _ := dir.lock.TryLock() // A folder that cannot be locked is nobody's to take.
+	dir := unlockedDir(path)
+	locked, _ := dir.lock.TryLock() // A folder that cannot be locked counts as owned.
 	return dir, locked
 }
 
-func at(path string) *Dir { return &Dir{Path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))} }
-
 // InUse reports whether the owner of a folder lives.
 func InUse(path string) bool {
-	dir, free := Claim(path)
+	dir, claimed := Claim(path)
 	dir.Release()
-	_, err := os.Stat(path)
-	return !free && err == nil
+	return !claimed && exists(path)
 }
 
 // Release gives up the folder and leaves it in place.
-func (d *Dir) Release() { d.lock.Close() }
+func (d *Dir) Release() {
+	d.lock.Close()
+}
 
 // Remove deletes the folder. What it cannot delete is left for prune.
 func (d *Dir) Remove() {
 	os.RemoveAll(d.Path)
 	d.Release()
+}
+
+func unlockedDir(path string) *Dir {
+	// The lock is on the folder itself, which can only be opened for reading.
+	return &Dir{Path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
