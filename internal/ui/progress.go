@@ -4,54 +4,68 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 )
 
-// lineInterval keeps a CI log of a five-minute transfer to thirty lines.
-const lineInterval = 10 * time.Second
-
-// Size prints a number of bytes for people.
-func Size(bytes int64) string { return units.HumanSizeWithPrecision(float64(bytes), 3) }
+const (
+	// lineInterval keeps a CI log of a five-minute transfer to thirty lines.
+	lineInterval = 10 * time.Second
+	// barInterval is short enough for a bar to look smooth.
+	barInterval = 100 * time.Millisecond
+	barWidth    = 40
+)
 
 // Progress shows a transfer: a bar on a terminal, a line now and then elsewhere.
 type Progress struct {
-	done, total atomic.Int64
-	started     time.Time
-	moving      atomic.Int64 // the time from the start to the latest byte
-	stop, ended chan struct{}
+	started  time.Time
+	done     atomic.Int64 // bytes moved
+	total    atomic.Int64 // bytes expected
+	lastByte atomic.Int64 // the time.Duration from started to the latest byte
+
+	stop    chan struct{} // closed by End
+	stopped chan struct{} // closed once the display is gone
 }
 
-// Progress starts to show a transfer whose size is not yet known.
+// Progress starts to show a transfer whose size is not yet known. The caller calls End.
 func (l *Log) Progress(title string) *Progress {
-	p := &Progress{started: time.Now(), stop: make(chan struct{}), ended: make(chan struct{})}
-	figures := func() string {
-		return Size(p.done.Load()) + " of " + Size(p.total.Load()) + ", " + p.Rate()
+	p := &Progress{
+		started: time.Now(),
+		stop:    make(chan struct{}),
+		stopped: make(chan struct{}),
 	}
 	go func() {
-		defer close(p.ended)
-		if !l.terminal || l.level == Quiet {
-			p.every(lineInterval, func() {
-				if p.total.Load() > 0 {
-					l.Infof("%s: %s", title, figures())
-				}
-			})
-			return
+		defer close(p.stopped)
+		if l.isTerminal && l.level != Quiet {
+			p.showBar(l, title)
+		} else {
+			p.showLines(l, title)
 		}
-		bars := mpb.New(mpb.WithOutput(l.out), mpb.WithWidth(40))
-		bar := bars.AddBar(0, mpb.PrependDecorators(decor.Name(title+" ")),
-			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return figures() })))
-		p.every(100*time.Millisecond, func() {
-			bar.SetTotal(p.total.Load(), false)
-			bar.SetCurrent(p.done.Load())
-		})
-		bar.Abort(true)
-		bars.Wait()
 	}()
 	return p
 }
 
+func (p *Progress) showLines(log *Log, title string) {
+	p.every(lineInterval, func() {
+		if p.total.Load() > 0 {
+			log.Infof("%s: %s", title, p.figures())
+		}
+	})
+}
+
+func (p *Progress) showBar(log *Log, title string) {
+	bars := mpb.New(mpb.WithOutput(log.out), mpb.WithWidth(barWidth))
+	figures := decor.Any(func(decor.Statistics) string { return p.figures() })
+	bar := bars.AddBar(0, mpb.PrependDecorators(decor.Name(title+" ")), mpb.AppendDecorators(figures))
+	p.every(barInterval, func() {
+		bar.SetTotal(p.total.Load(), false)
+		bar.SetCurrent(p.done.Load())
+	})
+	bar.Abort(true)
+	bars.Wait()
+}
+
+// every calls show at each interval, until End is called.
 func (p *Progress) every(interval time.Duration, show func()) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -65,27 +79,36 @@ func (p *Progress) every(interval time.Duration, show func()) {
 	}
 }
 
-// Expect adds to the bytes that the transfer will move.
-func (p *Progress) Expect(bytes int64) { p.total.Add(bytes) }
+func (p *Progress) figures() string {
+	return Size(p.done.Load()) + " of " + Size(p.total.Load()) + ", " + p.Rate()
+}
 
-// Advance adds to the bytes that it has moved.
+// Expect adds to the bytes that the transfer will move.
+func (p *Progress) Expect(bytes int64) {
+	p.total.Add(bytes)
+}
+
+// Advance adds to the bytes that the transfer has moved.
 func (p *Progress) Advance(bytes int64) {
 	p.done.Add(bytes)
-	p.moving.Store(int64(time.Since(p.started)))
+	p.lastByte.Store(int64(time.Since(p.started)))
 }
 
-// Rate prints the speed of the transfer. What comes after its last byte, such as unpacking, does not count.
+// Rate formats the speed of the transfer. The time after its last byte, such as for unpacking, does not count.
 func (p *Progress) Rate() string {
-	took := time.Since(p.started)
-	if p.done.Load() == p.total.Load() {
-		took = time.Duration(p.moving.Load())
+	done := p.done.Load()
+	elapsed := time.Since(p.started)
+	if done == p.total.Load() {
+		elapsed = time.Duration(p.lastByte.Load())
 	}
-	return Size(int64(float64(p.done.Load())/max(took.Seconds(), 0.001))) + "/s"
+	elapsed = max(elapsed, time.Millisecond)
+	bytesPerSecond := float64(done) / elapsed.Seconds()
+	return Size(int64(bytesPerSecond)) + "/s"
 }
 
-// End takes the display down and returns the bytes moved.
+// End removes the display and returns the bytes moved.
 func (p *Progress) End() int64 {
 	close(p.stop)
-	<-p.ended
+	<-p.stopped
 	return p.done.Load()
 }
