@@ -5,18 +5,21 @@ import (
 	"io"
 )
 
-// readCompiledAt returns the mtime in a .pyc's header. It is the third word since Python 3.7, where the second is 0,
-// or up to 3 for a file that is checked by hash instead. Before that it was the second.
+// maxPycFlags is the highest value of the flags in a .pyc's header (PEP 552).
+const maxPycFlags = 3
+
+// readCompiledAt returns the source's mtime from a .pyc's header, or 0 if it holds none.
 func readCompiledAt(pyc io.Reader) int64 {
 	var header [3]uint32
-	if binary.Read(pyc, binary.LittleEndian, &header) != nil {
+	if err := binary.Read(pyc, binary.LittleEndian, &header); err != nil {
 		return 0
 	}
-	switch flags := header[1]; {
-	case flags == 0:
+	switch {
+	case header[1] == 0: // Since Python 3.7: magic, flags, mtime.
 		return int64(header[2])
-	case flags > 3:
-		return int64(flags)
+	case header[1] <= maxPycFlags: // The flags say that the source is checked by its hash.
+		return 0
+	default: // Before Python 3.7: magic, mtime, size.
+		return int64(header[1])
 	}
-	return 0
 }

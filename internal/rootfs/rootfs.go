@@ -3,160 +3,163 @@ package rootfs
 
 import (
 	"archive/tar"
-	"crypto/sha256"
 	"fmt"
 	"iter"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-	"time"
 )
 
-// A layer deletes a file of those below it with an empty file of this prefix, and all of a folder with the marker.
-const (
-	WhiteoutPrefix = ".wh."
-	opaqueMarker   = ".wh..wh..opq"
-	xattrPrefix    = "SCHILY.xattr."
-)
-
-// Inode is a file of a root file system. The paths that are hard links to each other share one.
-type Inode struct {
-	Header     tar.Header // without a name
-	Digest     [sha256.Size]byte
-	At         Position // of its content
-	CompiledAt int64    // of a .pyc: the mtime that its source must have, or 0
-	Children   map[string]*Inode
-}
-
-// Position is the place of an entry in a list of layers.
-type Position struct{ Layer, Entry int }
-
-// FS is the file system that a stack of layers makes.
-type FS struct{ Root *Inode }
-
-// New returns a file system with only its root.
-func New() FS { return FS{impliedFolder()} }
-
-// Stack returns the file system that the layers make.
-func Stack(layers []Layer) (FS, error) {
-	r := New()
-	for _, layer := range layers {
-		if err := r.Apply(layer); err != nil {
-			return r, err
-		}
-	}
-	return r, nil
-}
-
-func impliedFolder() *Inode {
-	return &Inode{Header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Unix(0, 0)}, Children: map[string]*Inode{}}
-}
-
-// cleanName makes an entry's name relative to the root, above which it cannot climb.
-func cleanName(name string) string { return path.Join(".", path.Clean("/"+name)) }
-
-// Find returns the file at a clean path, or nil. It follows no link.
-func (r FS) Find(name string) *Inode {
-	if name == "." {
-		return r.Root
-	}
-	if parent := r.Find(path.Dir(name)); parent != nil {
-		return parent.Children[path.Base(name)]
-	}
-	return nil
-}
-
-// maxLinks is where Linux takes a path for a loop.
+// maxLinks is Linux's limit on the symbolic links in one path.
 const maxLinks = 40
 
-// Follow returns the path that name leads to, through any symbolic links.
-func (r FS) Follow(name string) string {
-	at, rest := ".", strings.Split(name, "/")
-	for links := 0; len(rest) > 0; {
-		next := cleanName(path.Join(at, rest[0]))
-		file := r.Find(next)
-		if rest = rest[1:]; file == nil || file.Header.Typeflag != tar.TypeSymlink || links == maxLinks {
-			at = next
-			continue
-		}
-		if links++; path.IsAbs(file.Header.Linkname) {
-			at = "."
-		}
-		rest = append(strings.Split(file.Header.Linkname, "/"), rest...)
-	}
-	return at
+// FS is the file system that a stack of layers makes.
+type FS struct {
+	Root *Inode
 }
 
-// folder returns the folder at name, putting one in the place of whatever else is there.
-func (r FS) folder(name string) *Inode {
-	if name == "." {
-		return r.Root
-	}
-	parent, base := r.folder(path.Dir(name)), path.Base(name)
-	if child := parent.Children[base]; child == nil || child.Children == nil {
-		parent.Children[base] = impliedFolder()
-	}
-	return parent.Children[base]
+// New returns a file system with only its root.
+func New() FS {
+	return FS{Root: impliedFolder()}
 }
 
-// Apply lays a layer over the file system. Its deletions act on the layers below only, so they come first.
-func (r FS) Apply(layer Layer) error {
+// Stack returns the file system that the layers make, lowest first.
+func Stack(layers []Layer) (FS, error) {
+	fsys := New()
+	for _, layer := range layers {
+		if err := fsys.Apply(layer); err != nil {
+			return FS{}, err
+		}
+	}
+	return fsys, nil
+}
+
+// Apply lays a layer over the file system.
+func (fsys FS) Apply(layer Layer) error {
+	// Whiteouts delete only from the lower layers, so they come first.
 	for _, whiteout := range layer.Whiteouts {
-		if parent, base := r.Find(path.Dir(whiteout)), path.Base(whiteout); parent != nil && base == opaqueMarker {
-			clear(parent.Children)
-		} else if parent != nil {
-			delete(parent.Children, strings.TrimPrefix(base, WhiteoutPrefix))
-		}
+		fsys.applyWhiteout(whiteout)
 	}
-	for _, file := range layer.Additions {
-		switch file.Header.Typeflag {
-		case tar.TypeDir:
-			r.folder(file.Name).Header = file.Header
-			continue
-		case tar.TypeLink:
-			target := file.Header.Linkname
-			if file.Inode = r.Find(cleanName(target)); file.Inode == nil || file.Children != nil {
-				return fmt.Errorf("%s is a hard link to %s, which is no file of the image", file.Name, target)
-			}
+	for _, addition := range layer.Additions {
+		if err := fsys.add(addition); err != nil {
+			return err
 		}
-		r.folder(path.Dir(file.Name)).Children[path.Base(file.Name)] = file.Inode
 	}
 	return nil
+}
+
+func (fsys FS) applyWhiteout(name string) {
+	parent := fsys.Find(path.Dir(name))
+	if parent == nil {
+		return
+	}
+	base := path.Base(name)
+	if base == opaqueWhiteout {
+		clear(parent.Children)
+		return
+	}
+	delete(parent.Children, strings.TrimPrefix(base, WhiteoutPrefix))
+}
+
+func (fsys FS) add(addition Addition) error {
+	file := addition.Inode
+	switch addition.Header.Typeflag {
+	case tar.TypeDir:
+		// A folder keeps what the lower layers put in it.
+		folder := fsys.makeFolder(addition.Name)
+		folder.Header = addition.Header
+		return nil
+	case tar.TypeLink:
+		target := addition.Header.Linkname
+		file = fsys.Find(cleanName(target))
+		if file == nil || file.isFolder() {
+			return fmt.Errorf("%s is a hard link to %s, which is no file of the image", addition.Name, target)
+		}
+	}
+	parent := fsys.makeFolder(path.Dir(addition.Name))
+	parent.Children[path.Base(addition.Name)] = file
+	return nil
+}
+
+// makeFolder returns the folder at name. It makes the folder and its parents if need be, replacing any other file.
+func (fsys FS) makeFolder(name string) *Inode {
+	if name == "." {
+		return fsys.Root
+	}
+	parent := fsys.makeFolder(path.Dir(name))
+	base := path.Base(name)
+	folder := parent.Children[base]
+	if folder == nil || !folder.isFolder() {
+		folder = impliedFolder()
+		parent.Children[base] = folder
+	}
+	return folder
+}
+
+// Find returns the file at a clean path, or nil. It follows no link.
+func (fsys FS) Find(name string) *Inode {
+	if name == "." {
+		return fsys.Root
+	}
+	parent := fsys.Find(path.Dir(name))
+	if parent == nil {
+		return nil
+	}
+	return parent.Children[path.Base(name)]
+}
+
+// Follow returns the path that name leads to, through any symbolic links. The path need not exist.
+func (fsys FS) Follow(name string) string {
+	resolved := "."
+	parts := strings.Split(name, "/")
+	links := 0
+	for len(parts) > 0 {
+		next := cleanName(path.Join(resolved, parts[0]))
+		parts = parts[1:]
+
+		file := fsys.Find(next)
+		isLink := file != nil && file.Header.Typeflag == tar.TypeSymlink
+		if !isLink || links == maxLinks {
+			resolved = next
+			continue
+		}
+		links++
+		target := file.Header.Linkname
+		if path.IsAbs(target) {
+			resolved = "."
+		}
+		parts = append(strings.Split(target, "/"), parts...)
+	}
+	return resolved
 }
 
 // All yields every path in sorted order, each folder before its files.
-func (r FS) All() iter.Seq2[string, *Inode] {
-	return func(yield func(string, *Inode) bool) { r.Root.walk("", yield) }
+func (fsys FS) All() iter.Seq2[string, *Inode] {
+	return func(yield func(string, *Inode) bool) {
+		walk(fsys.Root, "", yield)
+	}
 }
 
-func (n *Inode) walk(prefix string, yield func(string, *Inode) bool) bool {
-	for _, base := range slices.Sorted(maps.Keys(n.Children)) {
-		child := n.Children[base]
-		if !yield(prefix+base, child) || child.Children != nil && !child.walk(prefix+base+"/", yield) {
+// walk yields all that is below a folder. It returns false as soon as yield does.
+func walk(folder *Inode, prefix string, yield func(string, *Inode) bool) bool {
+	for _, base := range slices.Sorted(maps.Keys(folder.Children)) {
+		child := folder.Children[base]
+		if !yield(prefix+base, child) {
+			return false
+		}
+		if child.isFolder() && !walk(child, prefix+base+"/", yield) {
 			return false
 		}
 	}
 	return true
 }
 
-// Names returns the paths of each file.
-func (r FS) Names() map[*Inode][]string {
+// Names returns the paths of each file. A file with hard links has several.
+func (fsys FS) Names() map[*Inode][]string {
 	names := map[*Inode][]string{}
-	for name, file := range r.All() {
+	for name, file := range fsys.All() {
 		names[file] = append(names[file], name)
 	}
 	return names
-}
-
-// Signature returns a digest of all of a file but its mtime. With its names in it, a change to who is linked with
-// whom changes every one of them. File lists store it.
-func (n *Inode) Signature(names []string) string {
-	h := n.Header
-	described := fmt.Appendf(nil, "%c %o %d %d %d %d %q %q %q", h.Typeflag, h.Mode, h.Uid, h.Gid, h.Devmajor, h.Devminor, h.Linkname, h.PAXRecords, names)
-	if h.Typeflag == tar.TypeReg {
-		described = append(described, n.Digest[:]...)
-	}
-	sum := sha256.Sum256(described)
-	return fmt.Sprintf("%x", sum[:16])
 }

@@ -7,62 +7,60 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
-	"path"
 	"runtime"
 	"strings"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
 )
 
-// maxScans bounds the memory of a scan, since a compressed layer takes a decoder's buffers.
-const maxScans = 4
+const (
+	// maxScans bounds the memory of a scan, since each compressed layer needs a decoder's buffers.
+	maxScans = 4
+	// hashBufferSize is small enough to stay in a core's cache between the read and the hash.
+	hashBufferSize = 256 << 10
+	// readBufferSize gathers the small reads of tar headers.
+	readBufferSize = 64 << 10
+)
 
-const copySize = 256 << 10
-
-// Layer is all of a layer but the content of its files.
-type Layer struct {
-	Whiteouts []string
-	Additions []Addition
-}
-
-// Addition is a file that a layer brings.
-type Addition struct {
-	Name string
-	*Inode
-}
-
-// Add takes in the next entry of a layer, and returns its file, or nil if it is none.
-func (l *Layer) Add(header *tar.Header, at Position) *Inode {
-	switch name := cleanName(header.Name); {
-	case strings.HasPrefix(path.Base(name), WhiteoutPrefix):
-		l.Whiteouts = append(l.Whiteouts, name)
-	case name != "." && header.Typeflag != tar.TypeXGlobalHeader:
-		l.Additions = append(l.Additions, Addition{name, &Inode{Header: essentials(header), At: at}})
-		return l.Additions[len(l.Additions)-1].Inode
+// Of reads an image, and returns its layers and its files.
+func Of(ctx context.Context, image v1.Image) ([]v1.Layer, FS, error) {
+	layers, err := image.Layers()
+	if err != nil {
+		return nil, FS{}, err
 	}
-	return nil
+	scanned, err := Scan(ctx, layers)
+	if err != nil {
+		return nil, FS{}, err
+	}
+	fsys, err := Stack(scanned)
+	if err != nil {
+		return nil, FS{}, err
+	}
+	return layers, fsys, nil
 }
 
-// Scan reads the layers side by side.
+// Scan reads the layers concurrently, and hashes their files.
 func Scan(ctx context.Context, layers []v1.Layer) ([]Layer, error) {
-	all := make([]Layer, len(layers))
-	scans, ctx := errgroup.WithContext(ctx)
-	scans.SetLimit(min(runtime.GOMAXPROCS(0), maxScans))
-	for n, layer := range layers {
-		scans.Go(func() (err error) {
-			all[n], err = scan(ctx, n, layer)
-			return err
+	scanned := make([]Layer, len(layers))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), maxScans))
+	for i, layer := range layers {
+		group.Go(func() error {
+			return scanned[i].scan(ctx, layer, i)
 		})
 	}
-	return all, scans.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return scanned, nil
 }
 
-func scan(ctx context.Context, n int, layer v1.Layer) (found Layer, err error) {
-	buffer := make([]byte, copySize)
-	err = eachEntry(ctx, layer, func(entry int, header *tar.Header, content io.Reader) error {
-		file := found.Add(header, Position{n, entry})
+// scan fills l from a layer that has this index in its image.
+func (l *Layer) scan(ctx context.Context, layer v1.Layer, index int) error {
+	buffer := make([]byte, hashBufferSize)
+	return eachEntry(ctx, layer, func(entry int, header *tar.Header, content io.Reader) error {
+		file := l.Add(header, Position{Layer: index, Entry: entry})
 		if file == nil {
 			return nil
 		}
@@ -70,67 +68,33 @@ func scan(ctx context.Context, n int, layer v1.Layer) (found Layer, err error) {
 		if strings.HasSuffix(header.Name, ".pyc") {
 			file.CompiledAt = readCompiledAt(io.TeeReader(content, hash))
 		}
-		_, err := io.CopyBuffer(hash, struct{ io.Reader }{content}, buffer)
+		// The wrapper hides any WriteTo method, which would bypass the buffer.
+		if _, err := io.CopyBuffer(hash, struct{ io.Reader }{content}, buffer); err != nil {
+			return err
+		}
 		hash.Sum(file.Digest[:0])
-		return err
+		return nil
 	})
-	return found, err
 }
 
-// essentials keeps what an engine takes from a header.
-func essentials(h *tar.Header) tar.Header {
-	kept := tar.Header{
-		Typeflag: h.Typeflag, Linkname: h.Linkname, Size: h.Size, Mode: h.Mode & 0o7777, Uid: h.Uid, Gid: h.Gid,
-		ModTime: h.ModTime.Truncate(time.Second), Devmajor: h.Devmajor, Devminor: h.Devminor,
-	}
-	for key, value := range h.PAXRecords {
-		if strings.HasPrefix(key, xattrPrefix) {
-			if kept.PAXRecords == nil {
-				kept.PAXRecords = map[string]string{}
-			}
-			kept.PAXRecords[key] = value
-		}
-	}
-	return kept
-}
-
-func eachEntry(ctx context.Context, layer v1.Layer, visit func(entry int, header *tar.Header, content io.Reader) error) error {
-	stream, err := layer.Uncompressed()
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	archive := tar.NewReader(bufio.NewReaderSize(stream, 64<<10))
-	for entry := 0; ctx.Err() == nil; entry++ {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			_, err := io.Copy(io.Discard, stream) // A reader that checks a digest does so at the very end.
-			return err
-		} else if err != nil {
-			return err
-		}
-		if err := visit(entry, header, archive); err != nil {
-			return err
-		}
-	}
-	return context.Cause(ctx)
-}
-
-// EachContent reads the layers again, and visits the wanted files in the order in which they lie there.
+// EachContent reads the layers again, and visits the wanted files in the order in which the layers hold them.
 func EachContent(ctx context.Context, layers []v1.Layer, wanted []*Inode, visit func(*Inode, io.Reader) error) error {
-	byPosition, needed := map[Position]*Inode{}, map[int]bool{}
+	wantedAt := map[Position]*Inode{}
+	layerNeeded := map[int]bool{}
 	for _, file := range wanted {
-		byPosition[file.At], needed[file.At.Layer] = file, true
+		wantedAt[file.At] = file
+		layerNeeded[file.At.Layer] = true
 	}
-	for n, layer := range layers {
-		if !needed[n] {
+	for i, layer := range layers {
+		if !layerNeeded[i] {
 			continue
 		}
 		err := eachEntry(ctx, layer, func(entry int, _ *tar.Header, content io.Reader) error {
-			if file := byPosition[Position{n, entry}]; file != nil {
-				return visit(file, content)
+			file := wantedAt[Position{Layer: i, Entry: entry}]
+			if file == nil {
+				return nil
 			}
-			return nil
+			return visit(file, content)
 		})
 		if err != nil {
 			return err
@@ -139,16 +103,33 @@ func EachContent(ctx context.Context, layers []v1.Layer, wanted []*Inode, visit 
 	return nil
 }
 
-// Of reads an image, and returns its layers and its files.
-func Of(ctx context.Context, image v1.Image) ([]v1.Layer, FS, error) {
-	layers, err := image.Layers()
+// entryVisitor is called with each entry of a layer, and its index.
+type entryVisitor func(entry int, header *tar.Header, content io.Reader) error
+
+func eachEntry(ctx context.Context, layer v1.Layer, visit entryVisitor) error {
+	stream, err := layer.Uncompressed()
 	if err != nil {
-		return nil, FS{}, err
+		return err
 	}
-	scans, err := Scan(ctx, layers)
-	if err != nil {
-		return nil, FS{}, err
+	defer stream.Close()
+
+	archive := tar.NewReader(bufio.NewReaderSize(stream, readBufferSize))
+	for entry := 0; ; entry++ {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		if err := visit(entry, header, archive); err != nil {
+			return err
+		}
 	}
-	files, err := Stack(scans)
-	return layers, files, err
+	// Read to the end, because that is where a stream checks its digest.
+	_, err = io.Copy(io.Discard, stream)
+	return err
 }
