@@ -1,12 +1,8 @@
 package hashing
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"sync"
@@ -16,131 +12,139 @@ import (
 	"github.com/imgkey/imgkey/internal/safefile"
 )
 
-// A memo file is memoHeader, then rows, then the CRC-32 of all that. A row is a stamp and a digest.
-const (
-	memoHeader = "imgkey digests 1\n"
-	stampSize  = 32
-	rowSize    = stampSize + sha256.Size
-)
-
-// tick is the coarsest timestamp of a file system in use (FAT's). A file that changed less than a tick ago
+// timestampResolution is the coarsest of any file system in use (FAT's). A file that changed more recently
 // could change again and keep its stamp, so its digest is not remembered yet.
-const tick = 2 * time.Second
+const timestampResolution = 2 * time.Second
 
-// spareRows is how many rows that this run had no use for are kept, for other images of the same context.
-const spareRows = 200_000
+// maxUnusedRows is how many rows that this run did not use are kept, for other images of the same context.
+const maxUnusedRows = 200_000
 
 // Memo remembers the digests of files on disk by their stamps. It is safe for concurrent use.
 type Memo struct {
-	path    string
-	settled int64 // stamps before this time can be trusted
+	path          string
+	trustedBefore int64 // in Unix nanoseconds; a later stamp is too recent to remember
 
 	mu      sync.Mutex
-	rows    []byte
-	byInode map[uint64]int // built only when a file is not in the row after the last one found
-	cursor  int
-	used    []int
-	changed bool
+	rows    rows
+	next    int            // the row after the last one found
+	byInode map[uint64]int // built only once a file is not in the next row
+	used    []int          // the rows that this run found or added, in order
+	changed bool           // the file needs saving
 }
 
-// OpenMemo reads the memo at path; now is a time before any of the files was looked at.
+// OpenMemo reads the memo at path. The time now must be from before any of the files was looked at.
 // The memo is usable even with an error, which says why it starts empty.
 func OpenMemo(path string, now time.Time) (*Memo, error) {
-	m := &Memo{path: path, settled: now.Add(-tick).UnixNano()}
+	m := &Memo{path: path, trustedBefore: now.Add(-timestampResolution).UnixNano()}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return m, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return m, err
 	}
-	end := max(0, len(data)-crc32.Size)
-	rows, ok := bytes.CutPrefix(data[:end], []byte(memoHeader))
-	if !ok || len(rows)%rowSize != 0 || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
-		m.changed = true
+	table, ok := decodeRows(data)
+	if !ok {
+		m.changed = true // so that Save replaces the file
 		return m, fmt.Errorf("%s is damaged", path)
 	}
-	m.rows = rows
+	m.rows = table
 	return m, nil
 }
 
-func appendStamp(row []byte, s dockerctx.Stamp) []byte {
-	for _, field := range [...]uint64{s.Inode, uint64(s.Size), uint64(s.Modified), uint64(s.InodeChange)} {
-		row = binary.LittleEndian.AppendUint64(row, field)
+// recall fills in the digests that the memo has, and returns the files that still need one.
+func (m *Memo) recall(files []*dockerctx.File) []*dockerctx.File {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var missing []*dockerctx.File
+	for _, file := range files {
+		row, ok := m.find(file.Stamp)
+		if !ok {
+			missing = append(missing, file)
+			continue
+		}
+		file.Digest = m.rows.digest(row)
+		m.used = append(m.used, row)
+		m.next = row + 1
 	}
-	return row
+	return missing
 }
 
-// recall fills in the digests that it has, and returns the files that still need one.
-func (m *Memo) recall(files []dockerctx.File) (pending []*dockerctx.File) {
-	if m != nil {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+// find returns the row that has a stamp.
+func (m *Memo) find(stamp dockerctx.Stamp) (row int, ok bool) {
+	// Rows are saved in the order of use and most runs repeat the last, so the next row usually matches.
+	if m.rows.hasStamp(m.next, stamp) {
+		return m.next, true
 	}
-	for i := range files {
-		if file := &files[i]; file.HasContent() && (m == nil || !m.find(file)) {
-			pending = append(pending, file)
-		}
+	if m.byInode == nil {
+		m.indexByInode()
 	}
-	return pending
+	row, ok = m.byInode[stamp.Inode]
+	return row, ok && m.rows.hasStamp(row, stamp)
 }
 
-// find tries the next row first: rows are saved in the order of use, and most runs repeat the last.
-func (m *Memo) find(file *dockerctx.File) bool {
-	var buffer [stampSize]byte
-	stamp := appendStamp(buffer[:0], file.Stamp)
-	at := m.cursor
-	if !bytes.HasPrefix(m.rows[at:], stamp) {
-		if m.byInode == nil {
-			m.byInode = make(map[uint64]int, len(m.rows)/rowSize)
-			for at := len(m.rows) - rowSize; at >= 0; at -= rowSize {
-				m.byInode[binary.LittleEndian.Uint64(m.rows[at:])] = at
-			}
-		}
-		if at = m.byInode[file.Stamp.Inode]; !bytes.HasPrefix(m.rows[at:], stamp) {
-			return false
-		}
+// indexByInode maps each inode to its first row.
+func (m *Memo) indexByInode() {
+	m.byInode = make(map[uint64]int, m.rows.count())
+	for row := m.rows.count() - 1; row >= 0; row-- {
+		m.byInode[m.rows.inode(row)] = row
 	}
-	m.cursor, m.used = at+rowSize, append(m.used, at)
-	copy(file.Digest[:], m.rows[at+stampSize:])
-	return true
 }
 
+// remember adds the digests of those files whose stamps can be trusted.
 func (m *Memo) remember(files []*dockerctx.File) {
-	if m == nil {
-		return
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, file := range files {
-		if s := file.Stamp; s.Inode != 0 && max(s.Modified, s.InodeChange) < m.settled {
-			if m.byInode != nil {
-				m.byInode[s.Inode] = len(m.rows)
-			}
-			m.used, m.changed = append(m.used, len(m.rows)), true
-			m.rows = append(appendStamp(m.rows, s), file.Digest[:]...)
+		if !m.trusts(file.Stamp) {
+			continue
 		}
+		row := m.rows.add(file)
+		if m.byInode != nil {
+			m.byInode[file.Stamp.Inode] = row
+		}
+		m.used = append(m.used, row)
+		m.changed = true
 	}
 }
 
-// Save writes the memo if it has learnt something.
+// trusts reports whether any later change to a file would change this stamp.
+func (m *Memo) trusts(stamp dockerctx.Stamp) bool {
+	onDisk := stamp.Inode != 0 // A file of a commit has no stamp.
+	return onDisk && max(stamp.Modified, stamp.InodeChange) < m.trustedBefore
+}
+
+// Save writes the memo if it has changed.
 func (m *Memo) Save() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.changed {
 		return nil
 	}
-	data, saved := []byte(memoHeader), make(map[uint64]bool, len(m.used))
-	keep := func(at int) {
-		if inode := binary.LittleEndian.Uint64(m.rows[at:]); !saved[inode] {
-			saved[inode], data = true, append(data, m.rows[at:at+rowSize]...)
+	m.changed = false
+	return safefile.WriteUnsynced(m.path, m.rows.encode(m.rowsToKeep()))
+}
+
+// rowsToKeep returns one row for each inode: first those that this run used, then up to maxUnusedRows others.
+func (m *Memo) rowsToKeep() []int {
+	kept := make([]int, 0, len(m.used))
+	seen := make(map[uint64]bool, len(m.used))
+	keep := func(row int) {
+		inode := m.rows.inode(row)
+		if !seen[inode] {
+			seen[inode] = true
+			kept = append(kept, row)
 		}
 	}
-	for _, at := range m.used {
-		keep(at)
+	for _, row := range m.used {
+		keep(row)
 	}
-	for at, limit := 0, len(saved)+spareRows; at < len(m.rows) && len(saved) < limit; at += rowSize {
-		keep(at)
+	limit := len(kept) + maxUnusedRows
+	for row := range m.rows.count() {
+		if len(kept) == limit {
+			break
+		}
+		keep(row)
 	}
-	m.changed = false
-	return safefile.WriteUnsynced(m.path, binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
+	return kept
 }

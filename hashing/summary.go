@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,33 +11,28 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
-// Summary is the short form of Inputs that is stored with an image, to explain a later miss against.
+// Summary is the short form of Inputs that is stored with an image, to explain a later miss.
 // It maps "LABEL NAME" to a value to show, or to "#" and a digest. A name that ends in "/" is all of a folder.
 type Summary map[string]string
 
 const (
-	// summaryFiles keeps a manifest to some tens of kilobytes; registries accept 4 MB.
-	summaryFiles = 300
-	// longestValue is as much of a value as helps a reader.
-	longestValue = 100
+	// maxShownLength is as much of a value as helps a reader.
+	maxShownLength = 100
+	// hiddenPrefix marks a value of a summary as a digest.
+	hiddenPrefix = "#"
+	// hiddenSize is how many bytes of a digest a summary keeps. They explain a miss, and never decide one.
+	hiddenSize = 6
 )
 
-// summarizer gathers the texts that end up under one name.
-type summarizer struct {
-	shown  Summary
-	hashed map[string]hash.Hash
-}
+// secretWords appear in the names of args that should have been secrets.
+var secretWords = []string{"TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY"}
 
-// Summary lists the inputs by name, with the files rolled up by folder where there are many.
+// Summary lists the inputs by name. Where there are many files, it rolls them up by folder.
 func (in Inputs) Summary() Summary {
-	depth := 1
-	for deeper := 2; deeper < 64 && in.countFiles(deeper) <= summaryFiles; deeper *= 2 {
-		depth = deeper
-	}
-	if in.countFiles(depth) > summaryFiles {
-		depth = 0
-	}
-	return in.summarize(func(name string) string { return rollUp(name, depth) })
+	depth := in.summaryDepth()
+	return in.summarize(func(name string) string {
+		return rollUp(name, depth)
+	})
 }
 
 // SummaryShowing is Summary with a digest in place of each arg's value for which mayShow is false.
@@ -48,30 +42,24 @@ func (in Inputs) SummaryShowing(mayShow func(name, value string) bool) Summary {
 		if record.Label != Arg {
 			continue
 		}
+		arg := record.Words[0]
 		for _, state := range record.Words[1:] {
-			if value, set := strings.CutPrefix(state, "="); set && value != "" && !mayShow(record.Words[0], value) {
-				name := string(Arg) + " " + record.Words[0]
-				summary[name] = hidden(summary[name])
+			value, isSet := strings.CutPrefix(state, "=")
+			if isSet && value != "" && !mayShow(arg, value) {
+				name := summaryName(Arg, arg)
+				summary[name] = hide(summary[name])
 			}
 		}
 	}
 	return summary
 }
 
-// hidden returns the digest that stands for a value, or for a digest itself.
-func hidden(value string) string {
-	if strings.HasPrefix(value, "#") {
-		return value
-	}
-	sum := sha256.Sum256([]byte(value + "\n"))
-	return "#" + hex.EncodeToString(sum[:6])
-}
-
 // SummaryLike lists every file by name, except in the folders that other has rolled up.
 func (in Inputs) SummaryLike(other Summary) Summary {
 	return in.summarize(func(name string) string {
 		for depth := range strings.Count(name, "/") + 1 {
-			if folder := rollUp(name, depth); other[folder] != "" {
+			folder := rollUp(name, depth)
+			if other[folder] != "" {
 				return folder
 			}
 		}
@@ -79,29 +67,89 @@ func (in Inputs) SummaryLike(other Summary) Summary {
 	})
 }
 
-func (in Inputs) countFiles(depth int) int {
-	names := map[string]bool{}
+// summarize makes a summary in which each file counts under the name that group returns for its own.
+func (in Inputs) summarize(group func(name string) string) Summary {
+	s := summarizer{group: group, shown: Summary{}, hashed: map[string]hash.Hash{}}
 	for _, record := range in {
-		for i := 0; i < len(record.Files) && len(names) <= summaryFiles; i++ {
-			names[rollUp(record.fileName(record.Files[i]), depth)] = true
+		s.add(record)
+	}
+	return s.finish()
+}
+
+// summarizer gathers the values that end up under each name of a summary.
+type summarizer struct {
+	group  func(name string) string
+	shown  Summary
+	hashed map[string]hash.Hash
+}
+
+func (s summarizer) add(record Record) {
+	words := record.Words
+	switch record.Label {
+	case File, Input:
+		s.addFiles(record)
+	case Target, Directive, Instruction:
+		s.hash(string(Instruction), []byte(strings.Join(words, "\x00")))
+	case Platform, Script:
+		s.show(string(record.Label), strings.Join(words, " "))
+	case Env:
+		s.hash(summaryName(Env, words[0]), []byte(words[1]))
+	case Arg, Base, Source, Parent:
+		value := strings.TrimPrefix(strings.Join(words[1:], " "), "=")
+		s.show(summaryName(record.Label, words[0]), value)
+	}
+}
+
+func (s summarizer) addFiles(record Record) {
+	files := record.Files
+	for i, file := range files {
+		// A folder that is not empty is implied by its files, which follow it.
+		hasFiles := i+1 < len(files) && strings.HasPrefix(files[i+1].Path, file.Path+"/")
+		if hasFiles {
+			continue
 		}
+		name := s.group(record.fileName(file))
+		s.hash(name, appendFile(nil, &file))
 	}
-	return len(names)
 }
 
-// rollUp cuts "LABEL PATH" after depth folders.
-func rollUp(name string, depth int) string {
-	label, file, _ := strings.Cut(name, " ")
-	parts := strings.SplitAfterN(file, "/", depth+1)
-	switch {
-	case depth == 0:
-		return label + " ./"
-	case len(parts) > depth:
-		return label + " " + strings.Join(parts[:depth], "")
+// hash adds a line to the digest of a name.
+func (s summarizer) hash(name string, line []byte) {
+	if s.hashed[name] == nil {
+		s.hashed[name] = sha256.New()
 	}
-	return name
+	s.hashed[name].Write(append(line, '\n'))
 }
 
+// show adds a value to those that a name lists, or to its digest if the value is not fit to show.
+func (s summarizer) show(name, value string) {
+	if !fitToShow(name, value) {
+		s.hash(name, []byte(value))
+		return
+	}
+	earlier, seen := s.shown[name]
+	if !seen {
+		s.shown[name] = value
+		return
+	}
+	if !slices.Contains(strings.Split(earlier, ", "), value) {
+		s.shown[name] = earlier + ", " + value
+	}
+}
+
+// finish returns the summary. A name that has both a digest and values shows only the digest.
+func (s summarizer) finish() Summary {
+	for name, digest := range s.hashed {
+		s.shown[name] = formatHidden(digest.Sum(nil))
+	}
+	return s.shown
+}
+
+func summaryName(label Label, name string) string {
+	return string(label) + " " + name
+}
+
+// fileName returns the name of one of the record's files in a summary: "LABEL [CONTEXT:]PATH".
 func (r Record) fileName(file dockerctx.File) string {
 	name := file.Path
 	if context := r.Words[0]; context != "." {
@@ -110,103 +158,37 @@ func (r Record) fileName(file dockerctx.File) string {
 	if file.Kind == dockerctx.Folder {
 		name += "/."
 	}
-	return string(r.Label) + " " + strings.ToValidUTF8(name, "?")
+	return summaryName(r.Label, strings.ToValidUTF8(name, "?"))
 }
 
-func (in Inputs) summarize(place func(name string) string) Summary {
-	s := summarizer{shown: Summary{}, hashed: map[string]hash.Hash{}}
-	for _, record := range in {
-		switch record.Label {
-		case File, Input:
-			for i, file := range record.Files {
-				// A folder with something in it is implied by that.
-				if i+1 == len(record.Files) || !strings.HasPrefix(record.Files[i+1].Path, file.Path+"/") {
-					s.hash(place(record.fileName(file)), appendFile(nil, &file))
-				}
-			}
-		case Target, Directive, Instruction:
-			s.hash(string(Instruction), []byte(strings.Join(record.Words, "\x00")))
-		case Platform, Script:
-			s.show(string(record.Label), strings.Join(record.Words, " "))
-		case Env:
-			s.hash("env "+record.Words[0], []byte(record.Words[1]))
-		case Arg, Base, Source, Parent:
-			s.show(string(record.Label)+" "+record.Words[0], strings.TrimPrefix(strings.Join(record.Words[1:], " "), "="))
-		}
+// fitToShow reports whether a value is short, cannot be taken for a digest, and seems to hold no credentials.
+func fitToShow(name, value string) bool {
+	if len(value) > maxShownLength || isHidden(value) {
+		return false
 	}
-	for name, sum := range s.hashed {
-		s.shown[name] = "#" + hex.EncodeToString(sum.Sum(nil)[:6])
-	}
-	return s.shown
+	return fault.Redact(value) == value && !looksSecret(name)
 }
 
-func (s summarizer) hash(name string, text []byte) {
-	if s.hashed[name] == nil {
-		s.hashed[name] = sha256.New()
-	}
-	s.hashed[name].Write(append(text, '\n'))
-}
-
-// show keeps a value readable, unless it is long or holds credentials.
-func (s summarizer) show(name, value string) {
-	switch earlier, seen := s.shown[name]; {
-	case len(value) > longestValue || fault.Redact(value) != value || strings.HasPrefix(value, "#") || looksSecret(name):
-		s.hash(name, []byte(value))
-	case !seen:
-		s.shown[name] = value
-	case !slices.Contains(strings.Split(earlier, ", "), value):
-		s.shown[name] += ", " + value
-	}
-}
-
-// looksSecret spots an arg that should have been a secret, so that at least no annotation spells it out.
 func looksSecret(name string) bool {
-	return slices.ContainsFunc([]string{"TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_KEY"}, func(word string) bool {
-		return strings.Contains(strings.ToUpper(name), word)
+	name = strings.ToUpper(name)
+	return slices.ContainsFunc(secretWords, func(word string) bool {
+		return strings.Contains(name, word)
 	})
 }
 
-// Diff says in words how the inputs differ from those of an earlier image.
-func (in Inputs) Diff(before Summary) []string {
-	after := in.SummaryLike(before)
-	names := maps.Clone(after)
-	maps.Copy(names, before)
-	var changes []string
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		old, had := before[name]
-		now, has := after[name]
-		switch subject := describe(name); {
-		case !had:
-			changes = append(changes, subject+" added")
-		case !has:
-			changes = append(changes, subject+" removed")
-		case hidden(old) == hidden(now):
-		case strings.HasPrefix(old, "#") || strings.HasPrefix(now, "#"):
-			changes = append(changes, subject+" changed")
-		default:
-			changes = append(changes, subject+" "+brief(old)+" → "+brief(now))
-		}
+// hide returns the digest that summarizer.hash makes of a single value. A digest is returned as it is.
+func hide(value string) string {
+	if isHidden(value) {
+		return value
 	}
-	return changes
+	sum := sha256.Sum256([]byte(value + "\n"))
+	return formatHidden(sum[:])
 }
 
-func describe(name string) string {
-	switch label, rest, _ := strings.Cut(name, " "); Label(label) {
-	case File, Input:
-		return strings.TrimSuffix(rest, "/.")
-	case Instruction:
-		return "Dockerfile"
-	default:
-		return name
-	}
+func isHidden(value string) bool {
+	return strings.HasPrefix(value, hiddenPrefix)
 }
 
-func brief(value string) string {
-	switch {
-	case value == "":
-		return `""`
-	case strings.HasPrefix(value, "sha256:"):
-		return value[:min(len(value), len("sha256:")+12)]
-	}
-	return value
+func formatHidden(sum []byte) string {
+	return hiddenPrefix + hex.EncodeToString(sum[:hiddenSize])
 }

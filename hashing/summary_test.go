@@ -16,7 +16,7 @@ func TestALargeInputListStillNamesTheFolderThatChanged(t *testing.T) {
 	var inputs Inputs
 	inputs.AddFiles(File, ".", files)
 	before := inputs.Summary()
-	if len(before) > summaryFiles || inputs.Diff(before) != nil {
+	if len(before) > maxSummaryFiles || inputs.Diff(before) != nil {
 		t.Errorf("the summary has %d names, and differs from its own inputs in %q", len(before), inputs.Diff(before))
 	}
 	files[3500].Digest[0]++

@@ -1,0 +1,68 @@
+package hashing
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// briefDigits is how much of a digest a change shows, as docker does for an image's id.
+const briefDigits = 12
+
+// Diff says in words how the inputs differ from those of an earlier image.
+func (in Inputs) Diff(before Summary) []string {
+	after := in.SummaryLike(before)
+	both := maps.Clone(after)
+	maps.Copy(both, before)
+
+	var changes []string
+	for _, name := range slices.Sorted(maps.Keys(both)) {
+		if change := describeChange(name, before, after); change != "" {
+			changes = append(changes, describeName(name)+" "+change)
+		}
+	}
+	return changes
+}
+
+// describeChange says what happened to one name of a summary, or returns "" if nothing did.
+func describeChange(name string, before, after Summary) string {
+	oldValue, inBefore := before[name]
+	newValue, inAfter := after[name]
+	switch {
+	case !inBefore:
+		return "added"
+	case !inAfter:
+		return "removed"
+	case hide(oldValue) == hide(newValue): // One may be the digest of the other.
+		return ""
+	case isHidden(oldValue) || isHidden(newValue):
+		return "changed"
+	default:
+		return brief(oldValue) + " → " + brief(newValue)
+	}
+}
+
+// describeName returns a name of a summary as a user would say it.
+func describeName(name string) string {
+	label, rest, _ := strings.Cut(name, " ")
+	switch Label(label) {
+	case File, Input:
+		return strings.TrimSuffix(rest, "/.")
+	case Instruction:
+		return "Dockerfile"
+	default:
+		return name
+	}
+}
+
+// brief shortens a digest, and makes an empty value visible.
+func brief(value string) string {
+	switch {
+	case value == "":
+		return `""`
+	case strings.HasPrefix(value, digestPrefix):
+		return value[:min(len(value), len(digestPrefix)+briefDigits)]
+	default:
+		return value
+	}
+}
