@@ -1,7 +1,6 @@
 package shellscan
 
 import (
-	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -11,228 +10,180 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 )
 
-// harmless commands open none of their arguments.
-var harmless = []string{
-	"echo", "printf", "pwd", "dirname", "basename", "realpath", "readlink", "exit", "return", "set", "shift",
-	"true", "false", ":", "mkdir", "rm", "sleep", "trap", "unset", "touch",
+// showToplevel is the flag with which git prints the root of the repository.
+const showToplevel = "--show-toplevel"
+
+// dirStack is the shell's variable for the folders that pushd has left.
+const dirStack = "DIRSTACK"
+
+var (
+	// readsNothing are the commands that read none of the files that their arguments name.
+	readsNothing = []string{
+		"echo", "printf", "pwd", "dirname", "basename", "realpath", "readlink", "exit", "return", "set", "shift",
+		"true", "false", ":", "mkdir", "rm", "sleep", "trap", "unset", "touch",
+	}
+	// readsOnlyArguments are the commands that read no files but those that their arguments name.
+	readsOnlyArguments = []string{
+		"cat", "head", "tail", "grep", "sed", "awk", "cut", "tr", "sort", "wc", "test", "[", "diff", "cmp", "chmod",
+		"ln", "ls", "tar", "jq", "read", "sha256sum", "md5sum", "docker",
+	}
+	// predicates are the commands that are run for their exit status.
+	predicates = []string{"test", "[", "cmp", "diff"}
+	// wrappers are the commands that run the rest of their arguments as a command.
+	wrappers = []string{"sudo", "exec", "command", "env", "retry"}
+)
+
+// command is a simple command, evaluated.
+type command struct {
+	at       syntax.Pos
+	name     string   // empty if it is not known
+	words    []values // all of them, starting with the name
+	operands []values // the words after the name that are not flags
 }
 
-// transparent commands open only what their arguments name.
-var transparent = []string{
-	"cat", "head", "tail", "grep", "sed", "awk", "cut", "tr", "sort", "wc", "test", "[", "diff", "cmp", "chmod",
-	"ln", "ls", "tar", "jq", "read", "sha256sum", "md5sum", "docker",
-}
-
-// tests are run for their exit status.
-var tests = []string{"test", "[", "cmp", "diff"}
-
-func (s *scanner) call(c *syntax.CallExpr) {
-	for _, assign := range c.Assigns {
+// call scans a simple command, and the assignments before it.
+func (s *scanner) call(call *syntax.CallExpr) {
+	for _, assign := range call.Assigns {
 		s.assign(assign)
 	}
-	if len(c.Args) > 0 && slices.Contains(tests, c.Args[0].Lit()) {
-		s.decide(func() { s.command(c) })
+	if len(call.Args) == 0 {
+		return
+	}
+	scan := func() { s.run(s.evalCommand(call)) }
+	if slices.Contains(predicates, commandName(call)) {
+		s.condition(scan)
 	} else {
-		s.command(c)
+		scan()
 	}
 }
 
-func (s *scanner) command(c *syntax.CallExpr) {
-	var args []values
-	for _, word := range c.Args {
-		args = append(args, s.word(word))
+// evalCommand evaluates the words of a call, and drops any wrapper such as sudo.
+func (s *scanner) evalCommand(call *syntax.CallExpr) command {
+	var words []values
+	for _, word := range call.Args {
+		words = append(words, s.eval(word))
 	}
-	for len(args) > 1 && slices.Contains([]string{"sudo", "exec", "command", "env", "retry"}, literal(args[0])) {
-		args = args[1:]
+	for len(words) > 1 && slices.Contains(wrappers, words[0].literal()) {
+		words = words[1:]
 	}
-	if len(args) == 0 {
-		return
+	var operands []values
+	for _, word := range words[1:] {
+		if !isFlag(word.literal()) {
+			operands = append(operands, word)
+		}
 	}
-	name, at := literal(args[0]), c.Pos()
-	operands := slices.DeleteFunc(slices.Clone(args[1:]), func(v values) bool { return strings.HasPrefix(literal(v), "-") })
+	return command{at: call.Pos(), name: words[0].literal(), words: words, operands: operands}
+}
+
+func (c command) hasFlags() bool {
+	return len(c.operands) < len(c.words)-1
+}
+
+// run records what a command does.
+func (s *scanner) run(c command) {
 	switch {
-	case slices.Contains(harmless, name):
-	case name == "cd" || name == "pushd":
-		s.changeDir(at, operands, name == "pushd")
-	case name == "popd":
-		s.dir = union(s.vars["DIRSTACK"], values{"/" + s.Folder})
-	case name == "cp" || name == "rsync" || name == "install":
-		if name != "rsync" && len(operands) > 0 && literal(args[len(args)-len(operands)-1]) == "-t" {
-			operands = append(operands[1:], operands[0]) // The destination came first.
-		}
-		s.copy(at, operands)
-	case name == "tee" && len(operands) == len(args)-1:
-		s.write(slices.Concat(operands...))
-	case name == "source" || name == "." || (name == "bash" || name == "sh") && len(operands) > 0:
-		s.follow(at, operands, name == "source" || name == ".")
-	case strings.HasSuffix(name, ".sh"):
-		s.follow(at, args, false)
+	case slices.Contains(readsNothing, c.name):
+		return
+	case c.name == "cd":
+		s.changeDir(c)
+	case c.name == "pushd":
+		s.vars[dirStack] = union(s.vars[dirStack], s.workDir)
+		s.changeDir(c)
+	case c.name == "popd":
+		s.workDir = union(s.vars[dirStack], absolutePath(s.options.Folder))
+	case c.name == "cp" || c.name == "rsync" || c.name == "install":
+		s.runCopy(c)
+	case c.name == "tee" && !c.hasFlags():
+		s.write(slices.Concat(c.operands...))
+	case c.name == "source" || c.name == ".":
+		s.runScript(c.at, c.operands, sameShell)
+	case (c.name == "bash" || c.name == "sh") && len(c.operands) > 0:
+		s.runScript(c.at, c.operands, childShell)
+	case strings.HasSuffix(c.name, ".sh"):
+		s.runScript(c.at, c.words, childShell)
 	default:
-		s.run(at, name, args)
+		s.runProgram(c)
 	}
 }
 
-func literal(v values) string {
-	if len(v) != 1 || !isKnown(v[0]) {
-		return ""
-	}
-	return v[0]
-}
-
-func (s *scanner) changeDir(at syntax.Pos, operands []values, push bool) {
-	if push {
-		s.vars["DIRSTACK"] = union(s.vars["DIRSTACK"], s.dir)
-	}
-	if len(operands) == 0 { // cd -
-		s.dir = values{"/" + s.Folder}
+func (s *scanner) changeDir(c command) {
+	if len(c.operands) == 0 { // `cd -` most likely goes back to where the script started.
+		s.workDir = absolutePath(s.options.Folder)
 		return
 	}
-	if s.dir = s.absolute(operands[0]); s.dir.contain(anything) {
-		s.warnf(at, "changes to a folder that only a run would tell; list what it reads there under `inputs`")
+	s.workDir = s.resolve(c.operands[0])
+	if s.workDir.mayContain(anything) {
+		s.warnf(c.at, "changes to a folder that only a run would tell; list what it reads there under `inputs`")
 	}
 }
 
-// follow scans another shell script. One that is sourced may change the folder for its caller.
-func (s *scanner) follow(at syntax.Pos, operands []values, sourced bool) {
-	for i, operand := range operands {
-		found := s.read(at, operand)
-		if i > 0 {
-			continue
-		}
-		if len(found) == 0 {
-			s.warnf(at, "runs a script that is not in the project; list what it reads under `inputs`")
-		}
-		for _, script := range found {
-			dir := s.dir
-			if _, entry, _ := dockerctx.Follow(s.Tree, script); entry.HasContent() {
-				s.branch(func() { s.scanFile(script) })
-			}
-			if !sourced {
-				s.dir = dir
-			}
-		}
-	}
-}
-
-func (s *scanner) run(at syntax.Pos, name string, args []values) {
-	var found []string
-	for _, arg := range mayBePaths(name, args) {
-		found = append(found, s.read(at, arg)...)
-	}
-	if slices.Contains(transparent, name) || name == "git" && args[len(args)-1].contain("--show-toplevel") {
+// runCopy handles cp, rsync and install.
+func (s *scanner) runCopy(c command) {
+	count := len(c.operands)
+	if count < 2 {
 		return
 	}
-	for _, dir := range s.dir {
-		if _, inside := dockerctx.Within("/"+s.Folder, dir); !inside && isKnown(dir) {
-			s.warnf(at, "runs a program in %s/, which may read anything there; list what it reads under `inputs`", s.show(dir[1:]))
-		}
-	}
-	if i := slices.IndexFunc(found, func(file string) bool { return path.Ext(file) == ".py" }); i >= 0 {
-		s.warnf(at, "runs %s, which is not shell; list what it reads under `inputs`", s.show(found[i]))
-	}
-}
-
-// read records the project's files that a word may name: as it stands, or after the = of an option.
-func (s *scanner) read(at syntax.Pos, word values) (found []string) {
-	names := slices.Clone(word)
-	for _, value := range word {
-		if strings.Contains(value, "src=") && strings.Contains(value, "id=") {
-			continue // docker's --secret, which must stay out of the key
-		}
-		if i := strings.LastIndexByte(value, '='); i >= 0 {
-			names = append(names, value[i+1:])
-		}
-	}
-	for _, name := range s.absolute(slices.DeleteFunc(names, func(name string) bool { return name == imageName })) {
-		if name == anything {
-			continue
-		}
-		pattern := s.inProject(values{name}.globs()[0])
-		matches, err := dockerctx.Glob(s.Tree, pattern)
-		if errors.Is(err, dockerctx.ErrSubmodule) { // After any other error, the word is no path.
-			s.err = err
-		}
-		for _, match := range matches {
-			if s.exists(at, match) {
-				found = append(found, match)
-			}
-		}
-	}
-	if word.contain(anything+"/") && len(found) == 0 {
-		s.warnf(at, "uses a path that only a run would tell; if it is in the project, list it under `inputs`")
-	}
-	s.Reads, s.touched = append(s.Reads, found...), append(s.touched, found...)
-	return found
-}
-
-// inProject returns an absolute path as a path of the tree, or as one that cannot exist if it is not in the project.
-func (s *scanner) inProject(name string) string {
-	name = path.Join(".", name)
-	if _, ok := dockerctx.Within(s.Root, name); !ok {
-		return anything
-	}
-	return name
-}
-
-func (s *scanner) exists(at syntax.Pos, name string) bool {
-	if name == anything || name == s.Folder || slices.Contains(strings.Split(name, "/"), ".git") {
-		return false
-	}
-	if _, above := dockerctx.Within(name, s.Folder); above {
-		s.warnf(at, "names all of %s/; list the parts that it reads under `inputs`", s.show(name))
-		return false
-	}
-	_, _, err := dockerctx.Follow(s.Tree, name)
-	return err == nil || !dockerctx.IsAbsent(err) && len(name) < maxPath && !strings.ContainsAny(name, " \n")
-}
-
-// maxPath keeps a long argument, which the kernel refuses to look up, from passing for an unreadable file.
-const maxPath = 255
-
-// inFolder returns those of the paths that are known and lie in the script's folder.
-func (s *scanner) inFolder(word values) (paths []string) {
-	for _, name := range s.absolute(word) {
-		if _, inside := dockerctx.Within(s.Folder, s.inProject(name)); inside && isKnown(name) {
-			paths = append(paths, s.inProject(name))
-		}
-	}
-	return paths
-}
-
-// writeTo judges a write to one of the places that word may mean.
-func (s *scanner) writeTo(word values, to string) Write {
-	readAlready := slices.ContainsFunc(s.Reads, func(read string) bool {
-		_, below := dockerctx.Within(read, to)
-		return below
-	})
-	return Write{To: to, Sure: !s.branched && !readAlready && len(s.absolute(word)) == 1}
-}
-
-func (s *scanner) write(word values) {
-	for _, to := range s.inFolder(word) {
-		s.Writes = append(s.Writes, s.writeTo(word, to))
-	}
-}
-
-func (s *scanner) isFolder(name string) bool {
-	_, entry, _ := dockerctx.Follow(s.Tree, name)
-	return entry.Kind == dockerctx.Folder
-}
-
-func (s *scanner) copy(at syntax.Pos, operands []values) {
-	if len(operands) < 2 {
+	// With -t the destination comes first, except in rsync, where -t keeps times.
+	beforeOperands := c.words[len(c.words)-count-1]
+	if beforeOperands.is("-t") && c.name != "rsync" {
+		s.copy(c.at, c.operands[1:], c.operands[0])
 		return
 	}
-	last := operands[len(operands)-1]
-	for _, operand := range operands[:len(operands)-1] {
-		for _, from := range s.read(at, operand) {
-			for _, to := range s.inFolder(last) {
-				// Which of the two it is depends on whether the destination is a folder when the script runs.
-				onto, into := s.writeTo(last, to), s.writeTo(last, path.Join(to, path.Base(from)))
-				exact := len(operand) == 1 && isKnown(operand[0]) && !s.isFolder(from)
-				onto.Sure, into.Sure = onto.Sure && exact, into.Sure && exact
-				s.Copies = append(s.Copies, Copy{from, onto}, Copy{from, into})
-			}
+	s.copy(c.at, c.operands[:count-1], c.operands[count-1])
+}
+
+// shell says where another script runs, and so whether its `cd` affects its caller.
+type shell int
+
+const (
+	sameShell shell = iota
+	childShell
+)
+
+// runScript scans the shell script that the first word names. The other words are its arguments, and may be paths.
+func (s *scanner) runScript(at syntax.Pos, words []values, in shell) {
+	if len(words) == 0 {
+		return
+	}
+	scripts := s.read(at, words[0])
+	if len(scripts) == 0 {
+		s.warnf(at, "runs a script that is not in the project; list what it reads under `inputs`")
+	}
+	for _, script := range scripts {
+		dirBefore := s.workDir
+		if s.entryAt(script).HasContent() {
+			s.branch(func() { s.scanFile(script) })
+		}
+		if in == childShell {
+			s.workDir = dirBefore
+		}
+	}
+	for _, arg := range words[1:] {
+		s.read(at, arg)
+	}
+}
+
+// runProgram handles any other command. It reads what its arguments name, and may read more.
+func (s *scanner) runProgram(c command) {
+	var files []string
+	for _, word := range c.possiblePaths() {
+		files = append(files, s.read(c.at, word)...)
+	}
+	findsRoot := c.name == "git" && c.words[len(c.words)-1].mayContain(showToplevel)
+	if findsRoot || slices.Contains(readsOnlyArguments, c.name) {
+		return
+	}
+	for _, dir := range s.workDir {
+		_, inFolder := dockerctx.Within("/"+s.options.Folder, dir)
+		if !inFolder && isKnown(dir) {
+			s.warnf(c.at, "runs a program in %s/, which may read anything there; list what it reads under `inputs`",
+				s.display(strings.TrimPrefix(dir, "/")))
+		}
+	}
+	for _, file := range files {
+		if path.Ext(file) == ".py" {
+			s.warnf(c.at, "runs %s, which is not shell; list what it reads under `inputs`", s.display(file))
+			break
 		}
 	}
 }

@@ -3,98 +3,132 @@ package shellscan
 import (
 	"slices"
 	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 )
 
-// The words of a command that are never paths, by what the command is.
+// These tell which words of a command are never paths.
 var (
-	// A subcommand follows these programs' names.
-	withSubcommand = []string{"docker", "podman", "buildah", "git", "go", "cargo", "npm", "pip", "pip3", "conda", "apt-get", "aws", "systemctl"}
-	// A pattern or a program is the first operand of these, unless a flag gives it.
-	withProgram = []string{"grep", "sed", "awk", "jq"}
-	// These are docker's commands that take one more, and its flags that take a name.
+	// takesSubcommand are the programs whose first argument is a subcommand.
+	takesSubcommand = []string{
+		"docker", "podman", "buildah", "git", "go", "cargo", "npm", "pip", "pip3", "conda", "apt-get", "aws",
+		"systemctl",
+	}
+	// takesProgram are those whose first operand is a pattern or a program, unless a flag names a file for it.
+	takesProgram = []string{"grep", "sed", "awk", "jq"}
+
+	// dockerGroups are docker's subcommands that take another.
 	dockerGroups = []string{"buildx", "image", "container", "builder", "manifest", "compose"}
-	dockerNames  = []string{"-t", "--tag", "--target", "--platform", "--progress", "--network", "--label", "--name", "--builder"}
-	// fileTests are the operators of `test` that look at a file.
-	fileTests = strings.Fields("-a -b -c -d -e -f -g -h -k -L -p -r -s -S -u -w -x -N -O -G -nt -ot -ef")
+	// dockerNameFlags are docker's flags whose value is a name.
+	dockerNameFlags = []string{
+		"-t", "--tag", "--target", "--platform", "--progress", "--network", "--label", "--name", "--builder",
+	}
+
+	// unaryFileTests and binaryFileTests are the operators of `test` whose operands are files.
+	unaryFileTests = []string{
+		"-a", "-b", "-c", "-d", "-e", "-f", "-g", "-h", "-k", "-L", "-p", "-r", "-s", "-S", "-u", "-w", "-x",
+		"-N", "-O", "-G",
+	}
+	binaryFileTests = []string{"-nt", "-ot", "-ef"}
 )
 
-// mayBePaths returns those words of a command that may name files.
-func mayBePaths(name string, words []values) (paths []values) {
-	if name == "" || strings.Contains(name, "/") {
-		return words // Any other name is looked up on PATH.
+// possiblePaths returns those words of a command that may name files.
+func (c command) possiblePaths() []values {
+	// The name is a path only if it has a slash. Otherwise it is looked up on PATH.
+	if c.name == "" || strings.Contains(c.name, "/") {
+		return c.words
 	}
-	args := words[1:]
+	args := c.words[1:]
 	switch {
-	case name == "tr":
+	case c.name == "tr":
 		return nil
-	case name == "test" || name == "[":
+	case c.name == "test" || c.name == "[":
 		return testedFiles(args)
-	case slices.Contains(withProgram, name):
+	case c.name == "docker" || c.name == "podman":
+		return withoutDockerNames(withoutSubcommand(args, dockerGroups))
+	case slices.Contains(takesSubcommand, c.name):
+		return withoutSubcommand(args, nil)
+	case slices.Contains(takesProgram, c.name):
 		return withoutProgram(args)
-	case !slices.Contains(withSubcommand, name):
+	default:
 		return args
 	}
-	for more := true; more && len(args) > 0 && isWord(args[0]); args = args[1:] {
-		more = (name == "docker" || name == "podman") && slices.Contains(dockerGroups, literal(args[0]))
+}
+
+// withoutSubcommand drops the subcommand that args start with. After one of the groups, it drops the next too.
+func withoutSubcommand(args []values, groups []string) []values {
+	if len(args) == 0 {
+		return args
 	}
+	first := args[0].literal()
+	if first == "" || isFlag(first) || strings.ContainsAny(first, "/.") {
+		return args
+	}
+	if slices.Contains(groups, first) {
+		return withoutSubcommand(args[1:], groups)
+	}
+	return args[1:]
+}
+
+// withoutDockerNames drops the flags that take a name, and their values.
+func withoutDockerNames(args []values) []values {
+	var kept []values
 	for i, arg := range args {
-		flag, _, _ := strings.Cut(literal(arg), "=")
-		named := slices.Contains(dockerNames, flag) || i > 0 && slices.Contains(dockerNames, literal(args[i-1]))
-		if !named || name != "docker" && name != "podman" {
-			paths = append(paths, arg)
+		flag, _, _ := strings.Cut(arg.literal(), "=")
+		isNameFlag := slices.Contains(dockerNameFlags, flag)
+		followsNameFlag := slices.Contains(dockerNameFlags, literalAt(args, i-1))
+		if !isNameFlag && !followsNameFlag {
+			kept = append(kept, arg)
 		}
 	}
-	return paths
+	return kept
 }
 
-func isWord(v values) bool {
-	return literal(v) != "" && !strings.ContainsAny(literal(v), "/.") && literal(v)[0] != '-'
-}
-
-func testedFiles(args []values) (paths []values) {
-	isTest := func(i int) bool { return i >= 0 && i < len(args) && slices.Contains(fileTests, literal(args[i])) }
-	for i, arg := range args {
-		if isTest(i-1) || isTest(i+1) && len(literal(args[i+1])) == len("-nt") {
-			paths = append(paths, arg)
-		}
-	}
-	return paths
-}
-
+// withoutProgram drops the first operand, unless a flag before it says that the program is in a file.
 func withoutProgram(args []values) []values {
 	for i, arg := range args {
-		switch word := literal(arg); {
-		case strings.HasPrefix(word, "--") && strings.Contains(word, "file"):
-			return args
-		case !strings.HasPrefix(word, "-"):
+		word := arg.literal()
+		if !isFlag(word) {
 			return slices.Concat(args[:i], args[i+1:])
-		case !strings.HasPrefix(word, "--") && strings.HasSuffix(word, "f"):
+		}
+		if namesProgramFile(word) {
 			return args
 		}
 	}
 	return args
 }
 
-// testExpression scans what is between [[ and ]], where only the operands of a file test are paths.
-func (s *scanner) testExpression(expression syntax.TestExpr) {
-	operand := func(x syntax.TestExpr, operator string) {
-		if word, isWord := x.(*syntax.Word); isWord && slices.Contains(fileTests, operator) {
-			s.read(word.Pos(), s.word(word))
-		} else {
-			s.testExpression(x)
+// namesProgramFile reports whether a flag is like -f, -Ef, --file or --from-file.
+func namesProgramFile(flag string) bool {
+	if strings.HasPrefix(flag, "--") {
+		return strings.Contains(flag, "file")
+	}
+	return strings.HasSuffix(flag, "f")
+}
+
+// testedFiles returns the arguments of `test` that are operands of a file test.
+func testedFiles(args []values) []values {
+	var files []values
+	for i, arg := range args {
+		followsTest := isFileTest(literalAt(args, i-1))
+		precedesBinaryTest := slices.Contains(binaryFileTests, literalAt(args, i+1))
+		if followsTest || precedesBinaryTest {
+			files = append(files, arg)
 		}
 	}
-	switch x := expression.(type) {
-	case *syntax.Word:
-		s.word(x)
-	case *syntax.ParenTest:
-		s.testExpression(x.X)
-	case *syntax.UnaryTest:
-		operand(x.X, x.Op.String())
-	case *syntax.BinaryTest:
-		operand(x.X, x.Op.String())
-		operand(x.Y, x.Op.String())
+	return files
+}
+
+func isFileTest(operator string) bool {
+	return slices.Contains(unaryFileTests, operator) || slices.Contains(binaryFileTests, operator)
+}
+
+func isFlag(word string) bool {
+	return strings.HasPrefix(word, "-")
+}
+
+// literalAt returns the literal value of args[i], or "" if there is no such argument.
+func literalAt(args []values, i int) string {
+	if i < 0 || i >= len(args) {
+		return ""
 	}
+	return args[i].literal()
 }
