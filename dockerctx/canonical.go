@@ -5,71 +5,103 @@ import (
 	"strings"
 )
 
-// canonicalize writes the reached stages in a form that holds all that the builder acts on, and no more.
-// Stages lose their names and are numbered in order, so that neither a rename nor an unreached stage shows.
-func (a *analyzer) canonicalize(target *stage) {
-	numbers := map[*stage]int{}
-	for _, s := range a.file.stages {
+// The flags in which an instruction can name a stage.
+const (
+	fromFlag  = "--from="
+	mountFlag = "--mount="
+)
+
+// stageNumbers numbers the reached stages in order. The key calls stages by these numbers,
+// so that neither renaming a stage nor adding an unreached one changes it.
+type stageNumbers map[*stage]int
+
+func numberReached(stages []*stage) stageNumbers {
+	numbers := stageNumbers{}
+	for _, s := range stages {
 		if s.reached {
-			numbers[s] = len(numbers)
+			next := len(numbers)
+			numbers[s] = next
 		}
 	}
-	label := func(s *stage) string { return "stage#" + strconv.Itoa(numbers[s]) }
-	for _, s := range a.file.stages {
+	return numbers
+}
+
+// label returns what the key calls a stage. No stage or image can have such a name.
+func (n stageNumbers) label(s *stage) string {
+	return "stage#" + strconv.Itoa(n[s])
+}
+
+// canonicalInstructions returns the reached stages in a form that holds all that the builder acts on, and no more.
+func canonicalInstructions(stages []*stage, numbers stageNumbers) []Words {
+	var all []Words
+	for _, s := range stages {
 		if !s.reached {
 			continue
 		}
-		base := s.base
-		if s.parent != nil {
-			base = label(s.parent)
-		}
-		a.Instructions = append(a.Instructions, append(append(Words{"FROM"}, s.from.Flags...), base))
+		all = append(all, s.canonicalFrom(numbers))
 		for _, step := range s.steps {
-			a.Instructions = append(a.Instructions, step.words(label))
+			all = append(all, step.canonical(numbers))
 		}
 	}
-	a.Target = numbers[target]
+	return all
 }
 
-func (s step) words(label func(*stage) string) Words {
-	node := s.node
-	words := Words{strings.ToUpper(node.Value)}
-	for _, flag := range node.Flags {
-		words = append(words, s.relabel(flag, label))
+func (s *stage) canonicalFrom(numbers stageNumbers) Words {
+	words := append(Words{"FROM"}, s.from.Flags...)
+	if s.parent != nil {
+		return append(words, numbers.label(s.parent))
 	}
-	// The separator tells the two forms apart, and keeps an argument from passing for a flag.
-	if node.Attributes["json"] {
+	return append(words, s.base)
+}
+
+// canonical returns the instruction's name, its flags, a separator, its arguments, and its heredocs.
+func (s step) canonical(numbers stageNumbers) Words {
+	words := Words{strings.ToUpper(s.node.Value)}
+	for _, flag := range s.node.Flags {
+		words = append(words, s.canonicalFlag(flag, numbers))
+	}
+	// The separator tells the JSON form from the shell form, and keeps an argument from passing for a flag.
+	if s.node.Attributes["json"] {
 		words = append(words, "[]")
 	} else {
 		words = append(words, "--")
 	}
-	if words[0] == "ONBUILD" {
-		words = append(words, strings.TrimSpace(node.Original)[len("ONBUILD"):])
-	} else {
-		for next := node.Next; next != nil; next = next.Next {
-			words = append(words, next.Value)
-		}
-	}
-	for _, heredoc := range node.Heredocs {
+	words = append(words, s.arguments()...)
+	for _, heredoc := range s.node.Heredocs {
 		words = append(words, "<<", heredoc.Content)
 	}
 	return words
 }
 
-// relabel replaces a stage's name or number in --from=X and --mount=…,from=X.
-func (s step) relabel(flag string, label func(*stage) string) string {
-	name, value, _ := strings.Cut(flag, "=")
-	if other := s.stages[value]; name == "--from" && other != nil {
-		return "--from=" + label(other)
+func (s step) arguments() []string {
+	if strings.ToUpper(s.node.Value) == "ONBUILD" {
+		// The image stores a trigger as it is written, so its text counts.
+		return []string{strings.TrimSpace(s.node.Original)[len("ONBUILD"):]}
 	}
-	if name != "--mount" {
-		return flag
+	var arguments []string
+	for next := s.node.Next; next != nil; next = next.Next {
+		arguments = append(arguments, next.Value)
 	}
-	fields := strings.Split(value, ",")
-	for i, field := range fields {
-		if from, ok := strings.CutPrefix(field, "from="); ok && s.stages[from] != nil {
-			fields[i] = "from=" + label(s.stages[from])
+	return arguments
+}
+
+// canonicalFlag puts a stage's label in place of its name or number in --from=X and --mount=…,from=X.
+func (s step) canonicalFlag(flag string, numbers stageNumbers) string {
+	if from, ok := strings.CutPrefix(flag, fromFlag); ok && s.stages[from] != nil {
+		return fromFlag + numbers.label(s.stages[from])
+	}
+	if mount, ok := strings.CutPrefix(flag, mountFlag); ok {
+		return mountFlag + s.canonicalMount(mount, numbers)
+	}
+	return flag
+}
+
+func (s step) canonicalMount(mount string, numbers stageNumbers) string {
+	options := strings.Split(mount, ",")
+	for i, option := range options {
+		if from, ok := strings.CutPrefix(option, "from="); ok && s.stages[from] != nil {
+			options[i] = "from=" + numbers.label(s.stages[from])
 		}
 	}
-	return "--mount=" + strings.Join(fields, ",")
+	return strings.Join(options, ",")
 }

@@ -2,15 +2,12 @@ package dockerctx
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/imgkey/imgkey/internal/fault"
@@ -20,136 +17,72 @@ import (
 // ErrSubmodule means that a path lies in a submodule, of which a commit holds only the id.
 var ErrSubmodule = errors.New("a submodule")
 
-// History reads the commits of one git repository without checking them out.
-type History struct {
-	objects *git.Objects
-	crlf    func() bool
-	convert func(commit string) (*git.Converter, error)
-}
-
-// OpenHistory opens the repository that holds dir. The context bounds all later reads. The caller closes it.
-func OpenHistory(ctx context.Context, dir string) (*History, error) {
-	repo := git.Repo{Dir: dir}
-	objects, err := repo.Objects(ctx)
-	return &History{
-		objects: objects,
-		crlf:    sync.OnceValue(func() bool { return repo.ConvertsLineEnds(ctx) }),
-		convert: func(commit string) (*git.Converter, error) { return repo.Converter(ctx, commit) },
-	}, err
-}
-
-// Close ends the git process behind the history.
-func (h *History) Close() { h.objects.Close() }
-
 // Commit is the Tree that a clean checkout of a commit would be.
 type Commit struct {
-	history  *History
-	id, root string
+	history *History
+	id      string
+	rootID  string
 
 	mu        sync.Mutex
-	converter *git.Converter
-	reads     map[read]string
+	converter *git.Converter   // started on first use
+	answers   map[query]answer // all that has been read, for SameAs
 }
 
-// read is one question that was put to a commit. Its answer is kept, to compare commits by.
-type read struct {
-	path    string
-	content bool // of the file or folder, and not only its type
+// query is one look-up in a commit.
+type query struct {
+	path        string
+	withContent bool // the reader saw the content of the file or folder, and not only its type
 }
 
-// Commit returns the tree of the commit with this id. The caller closes it.
-func (h *History) Commit(id string) (*Commit, error) {
-	root, err := h.objects.RootTree(id)
-	return &Commit{history: h, id: id, root: root, reads: map[read]string{}}, err
+// answer is as much of an entry as a query saw. It is zero for a path that does not exist.
+type answer struct {
+	mode git.Mode
+	id   string
 }
 
-// Close frees what applying .gitattributes took.
+func (q query) answer(entry git.Entry) answer {
+	// A link's content is its target, which even Stat returns.
+	if q.withContent || entry.Mode == git.ModeLink {
+		return answer{mode: entry.Mode, id: entry.ID}
+	}
+	return answer{mode: entry.Mode}
+}
+
+// Close ends the git process that applies .gitattributes, if one was started.
 func (c *Commit) Close() {
 	if c.converter != nil {
 		c.converter.Close()
 	}
 }
 
-// SameAs reports whether c agrees with other in all that has been read from other,
-// so that whatever was computed from other holds for c.
+// SameAs reports whether c agrees with other in all that has been read from other.
+// If so, whatever was computed from other holds for c.
 func (c *Commit) SameAs(other *Commit) bool {
 	other.mu.Lock()
-	reads := maps.Clone(other.reads)
+	answers := maps.Clone(other.answers)
 	other.mu.Unlock()
-	for question, answer := range reads {
-		if entry, _ := c.find(question.path); question.answer(entry) != answer {
+
+	for q, want := range answers {
+		entry, _ := c.find(q.path) // A failed look-up has the zero answer, as in lookUp.
+		if q.answer(entry) != want {
 			return false
 		}
 	}
 	return true
 }
 
-func (r read) answer(entry git.Entry) string {
-	if r.content || entry.Mode == git.ModeLink {
-		return string(entry.Mode) + entry.ID
-	}
-	return string(entry.Mode)
-}
-
-func (c *Commit) lookUp(question read) (git.Entry, error) {
-	entry, err := c.find(question.path)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.reads[question] = question.answer(entry)
-	return entry, err
-}
-
-func (c *Commit) find(name string) (git.Entry, error) {
-	if name == "." {
-		return git.Entry{Name: name, Mode: git.ModeTree, ID: c.root}, nil
-	}
-	parent, err := c.find(path.Dir(name))
-	if err != nil {
-		return git.Entry{}, err
-	}
-	siblings, err := c.list(path.Dir(name), parent)
-	if err != nil {
-		return git.Entry{}, err
-	}
-	base := path.Base(name)
-	if i := slices.IndexFunc(siblings, func(e git.Entry) bool { return e.Name == base }); i >= 0 {
-		return siblings[i], nil
-	}
-	return git.Entry{}, fs.ErrNotExist
-}
-
-func (c *Commit) list(name string, dir git.Entry) ([]git.Entry, error) {
-	if dir.Mode == git.ModeSubmodule {
-		return nil, fault.Invalid("%s is %w, whose files are not in commit %.12s: check the commit out instead", name, ErrSubmodule, c.id)
-	}
-	if dir.Mode != git.ModeTree {
-		return nil, fs.ErrNotExist
-	}
-	return c.history.objects.Tree(dir.ID)
-}
-
-func (c *Commit) describe(entry git.Entry) (Entry, error) {
-	switch entry.Mode {
-	case git.ModeTree, git.ModeSubmodule:
-		return Entry{Name: entry.Name, Kind: Folder}, nil
-	case git.ModeExecutable:
-		return Entry{Name: entry.Name, Kind: Executable}, nil
-	case git.ModeLink:
-		target, err := c.history.objects.Blob(entry.ID)
-		return Entry{Name: entry.Name, Kind: Link, Target: string(target)}, err
-	}
-	return Entry{Name: entry.Name, Kind: Regular}, nil
-}
-
 // TreeID returns git's hash of a folder: what `git rev-parse COMMIT:DIR` prints.
 func (c *Commit) TreeID(dir string) (string, error) {
-	entry, err := c.lookUp(read{dir, true})
-	return entry.ID, err
+	entry, err := c.lookUp(query{path: dir, withContent: true})
+	if err != nil {
+		return "", err
+	}
+	return entry.ID, nil
 }
 
 // Stat implements Tree.
 func (c *Commit) Stat(name string) (Entry, error) {
-	entry, err := c.lookUp(read{name, false})
+	entry, err := c.lookUp(query{path: name})
 	if err != nil {
 		return Entry{}, err
 	}
@@ -158,7 +91,7 @@ func (c *Commit) Stat(name string) (Entry, error) {
 
 // ReadDir implements Tree.
 func (c *Commit) ReadDir(name string) ([]Entry, error) {
-	dir, err := c.lookUp(read{name, true})
+	dir, err := c.lookUp(query{path: name, withContent: true})
 	if err != nil {
 		return nil, err
 	}
@@ -166,67 +99,93 @@ func (c *Commit) ReadDir(name string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, len(children))
-	for i, child := range children {
-		if entries[i], err = c.describe(child); err != nil {
+	entries := make([]Entry, 0, len(children))
+	for _, child := range children {
+		entry, err := c.describe(child)
+		if err != nil {
 			return nil, err
 		}
+		entries = append(entries, entry)
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(entries, compareNames) // Git sorts a folder as if its name ended in a slash.
 	return entries, nil
 }
 
 // Open implements Tree.
 func (c *Commit) Open(name string) (io.ReadCloser, error) {
-	entry, err := c.lookUp(read{name, true})
+	entry, err := c.lookUp(query{path: name, withContent: true})
 	if err != nil {
 		return nil, err
 	}
-	content, err := c.history.objects.Blob(entry.ID)
-	if err == nil {
-		content, err = c.asCheckedOut(name, content)
-	}
-	return io.NopCloser(bytes.NewReader(content)), err
-}
-
-var (
-	convertingAttribute = regexp.MustCompile(`eol=crlf|ident|filter=|working-tree-encoding`)
-	lfsPointer          = []byte("version https://git-lfs.github.com/spec/")
-)
-
-func (c *Commit) asCheckedOut(name string, content []byte) ([]byte, error) {
-	converts := c.history.crlf()
-	for dir := name; dir != "."; {
-		dir = path.Dir(dir)
-		if entry, err := c.lookUp(read{join(dir, ".gitattributes"), true}); err == nil {
-			attributes, err := c.history.objects.Blob(entry.ID)
-			if err != nil {
-				return nil, err
-			}
-			converts = converts || convertingAttribute.Match(attributes)
-		}
-	}
-	if !converts {
-		return content, nil
-	}
-	converter, err := c.startConverter()
+	blob, err := c.history.objects.Blob(entry.ID)
 	if err != nil {
 		return nil, err
 	}
-	wasPointer := bytes.HasPrefix(content, lfsPointer)
-	content, err = converter.Convert(name, content)
-	if wasPointer && (err != nil || bytes.HasPrefix(content, lfsPointer)) {
-		return nil, fault.Invalid("%s is in Git LFS, and its content at %.12s is not here: run `git lfs fetch`, or check the commit out", name, c.id)
+	content, err := c.checkOut(name, blob)
+	if err != nil {
+		return nil, err
 	}
-	return content, err
+	return io.NopCloser(bytes.NewReader(content)), nil
 }
 
-func (c *Commit) startConverter() (*git.Converter, error) {
+// lookUp finds a path and records the answer. It records a failure too, since a reader may depend on an absence.
+func (c *Commit) lookUp(q query) (git.Entry, error) {
+	entry, err := c.find(q.path)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var err error
-	if c.converter == nil {
-		c.converter, err = c.history.convert(c.id)
+	c.answers[q] = q.answer(entry)
+	return entry, err
+}
+
+func (c *Commit) find(name string) (git.Entry, error) {
+	if name == "." {
+		return git.Entry{Name: name, Mode: git.ModeTree, ID: c.rootID}, nil
 	}
-	return c.converter, err
+	dir := path.Dir(name)
+	parent, err := c.find(dir)
+	if err != nil {
+		return git.Entry{}, err
+	}
+	children, err := c.list(dir, parent)
+	if err != nil {
+		return git.Entry{}, err
+	}
+	base := path.Base(name)
+	for _, child := range children {
+		if child.Name == base {
+			return child, nil
+		}
+	}
+	return git.Entry{}, fs.ErrNotExist
+}
+
+// list returns the children of dir, which is the entry at name.
+func (c *Commit) list(name string, dir git.Entry) ([]git.Entry, error) {
+	switch dir.Mode {
+	case git.ModeTree:
+		return c.history.objects.Tree(dir.ID)
+	case git.ModeSubmodule:
+		return nil, fault.Invalid("%s is %w, whose files are not in commit %.12s: check the commit out instead",
+			name, ErrSubmodule, c.id)
+	default:
+		return nil, fs.ErrNotExist
+	}
+}
+
+// describe turns an entry of a git tree into one of a Tree.
+func (c *Commit) describe(entry git.Entry) (Entry, error) {
+	switch entry.Mode {
+	case git.ModeTree, git.ModeSubmodule:
+		return Entry{Name: entry.Name, Kind: Folder}, nil
+	case git.ModeExecutable:
+		return Entry{Name: entry.Name, Kind: Executable}, nil
+	case git.ModeLink:
+		target, err := c.history.objects.Blob(entry.ID)
+		if err != nil {
+			return Entry{}, err
+		}
+		return Entry{Name: entry.Name, Kind: Link, Target: string(target)}, nil
+	default:
+		return Entry{Name: entry.Name, Kind: Regular}, nil
+	}
 }

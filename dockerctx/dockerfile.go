@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/moby/buildkit/frontend/dockerfile/command"
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/linter"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -14,34 +16,60 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
+// maxStages bounds the memory of an analysis, in which each stage has a copy of its parent's variables.
+const maxStages = 1000
+
 // dockerfile is a parsed Dockerfile.
 type dockerfile struct {
 	name    string
 	text    []byte
 	lexer   *shell.Lex
-	globals []instructions.ArgCommand
+	globals []instructions.ArgCommand // those before the first FROM
 	stages  []*stage
 }
 
-// stage is one FROM and the instructions after it. The fields below nodes are set when the target reaches it.
+// stage is one FROM and the instructions after it.
 type stage struct {
 	instructions.Stage
 	index int
 	from  *parser.Node
 	nodes []*parser.Node
 
-	reached, finished bool
-	base              string   // expanded
-	parent            *stage   // when the base is a stage
-	steps             []step   // with the triggers of the parent's ONBUILD
-	triggers          []string // its own ONBUILD
-	vars              variables
+	// The rest is filled in when the target reaches the stage.
+	reached  bool
+	finished bool     // false while the stages that it needs are analysed, which is how a cycle shows
+	base     string   // what FROM names, expanded
+	parent   *stage   // the base, if that is a stage
+	steps    []step   // the parent's ONBUILD triggers, then its own instructions
+	triggers []string // its own ONBUILD triggers
+	vars     variables
 }
 
-// step is an instruction, and the stages that it names.
+// step is an instruction of a reached stage.
 type step struct {
 	node   *parser.Node
-	stages map[string]*stage
+	stages map[string]*stage // those that it reads from, by the name or number that it uses
+}
+
+func newStep(node *parser.Node) step {
+	return step{node: node, stages: map[string]*stage{}}
+}
+
+func (s step) line() int {
+	return s.node.StartLine
+}
+
+// line returns the line of the stage's FROM.
+func (s *stage) line() int {
+	return s.from.StartLine
+}
+
+// root returns the first stage of the chain that s is built on.
+func (s *stage) root() *stage {
+	if s.parent == nil {
+		return s
+	}
+	return s.parent.root()
 }
 
 func parseDockerfile(name string, text []byte) (*dockerfile, error) {
@@ -50,9 +78,11 @@ func parseDockerfile(name string, text []byte) (*dockerfile, error) {
 	if err != nil {
 		return nil, d.syntaxError(err)
 	}
-	if countStages(parsed.AST) > maxStages {
+	d.stages = splitStages(parsed.AST)
+	if len(d.stages) > maxStages {
 		return nil, fault.Invalid("%s has over %d stages: split it into several Dockerfiles", name, maxStages)
 	}
+	// With a nil linter, Parse panics on a `# check=` directive.
 	stages, globals, err := instructions.Parse(parsed.AST, linter.New(&linter.Config{}))
 	if err != nil {
 		return nil, d.syntaxError(err)
@@ -60,27 +90,27 @@ func parseDockerfile(name string, text []byte) (*dockerfile, error) {
 	if len(stages) == 0 {
 		return nil, d.errorf(1, "there is no FROM: a Dockerfile needs one")
 	}
-	d.lexer, d.globals = shell.NewLex(parsed.EscapeToken), globals
-	for _, node := range parsed.AST.Children {
-		if n := len(d.stages); strings.EqualFold(node.Value, "from") {
-			d.stages = append(d.stages, &stage{Stage: stages[n], index: n, from: node})
-		} else if n > 0 {
-			d.stages[n-1].nodes = append(d.stages[n-1].nodes, node)
-		}
+	for i, s := range d.stages {
+		s.Stage = stages[i]
 	}
+	d.globals = globals
+	d.lexer = shell.NewLex(parsed.EscapeToken)
 	return d, nil
 }
 
-// maxStages bounds the memory of an analysis, in which each stage has a copy of its parent's variables.
-const maxStages = 1000
-
-func countStages(file *parser.Node) (n int) {
+// splitStages groups a Dockerfile's instructions under the FROM that they follow.
+func splitStages(file *parser.Node) []*stage {
+	var stages []*stage
 	for _, node := range file.Children {
-		if strings.EqualFold(node.Value, "from") {
-			n++
+		switch {
+		case strings.EqualFold(node.Value, command.From):
+			stages = append(stages, &stage{index: len(stages), from: node})
+		case len(stages) > 0:
+			last := stages[len(stages)-1]
+			last.nodes = append(last.nodes, node)
 		}
 	}
-	return n
+	return stages
 }
 
 func (d *dockerfile) errorf(line int, format string, args ...any) error {
@@ -88,28 +118,47 @@ func (d *dockerfile) errorf(line int, format string, args ...any) error {
 }
 
 func (d *dockerfile) syntaxError(err error) error {
-	line := 1
-	if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
-		line = max(1, located.Locations[0][0].Start.Line)
-	}
-	return d.errorf(line, "%v", err)
+	return d.errorf(errorLine(err), "%v", err)
 }
 
-// named returns the last of the first n stages that has this name.
-func (d *dockerfile) named(name string, n int) *stage {
-	for i := n - 1; i >= 0; i-- {
-		if name != "" && strings.EqualFold(d.stages[i].Name, name) {
-			return d.stages[i]
+// errorLine returns the line that an error of BuildKit's parser is about, or 1 if it names none.
+func errorLine(err error) int {
+	located, ok := errors.AsType[*parser.LocationError](err)
+	if !ok || len(located.Locations) == 0 || len(located.Locations[0]) == 0 {
+		return 1
+	}
+	return max(1, located.Locations[0][0].Start.Line)
+}
+
+// stageNamed returns the stage that has this name, or nil.
+func (d *dockerfile) stageNamed(name string) *stage {
+	return lastNamed(d.stages, name)
+}
+
+// stagesBefore returns the stages that the FROM of s can name.
+func (d *dockerfile) stagesBefore(s *stage) []*stage {
+	return d.stages[:s.index]
+}
+
+// lastNamed returns the last of the stages that has this name, or nil. Names need not be unique.
+func lastNamed(stages []*stage, name string) *stage {
+	if name == "" {
+		return nil
+	}
+	for _, s := range slices.Backward(stages) {
+		if strings.EqualFold(s.Name, name) {
+			return s
 		}
 	}
 	return nil
 }
 
+// target returns the stage to build: the one with this name, or the last if the name is empty.
 func (d *dockerfile) target(name string) (*stage, error) {
 	if name == "" {
 		return d.stages[len(d.stages)-1], nil
 	}
-	if target := d.named(name, len(d.stages)); target != nil {
+	if target := d.stageNamed(name); target != nil {
 		return target, nil
 	}
 	var names []string
@@ -118,25 +167,27 @@ func (d *dockerfile) target(name string) (*stage, error) {
 			names = append(names, s.Name)
 		}
 	}
-	return nil, fault.Invalid("%s has no stage %q: choose a target from %q, or name a stage with FROM … AS %s", d.name, name, names, name)
+	return nil, fault.Invalid("%s has no stage %q: choose a target from %q, or name a stage with FROM … AS %s",
+		d.name, name, names, name)
 }
 
-// reachedText is the Dockerfile with the other stages emptied, so that they need no args and cannot matter.
-// Stages keep their numbers and lines keep theirs.
+// reachedText returns the Dockerfile with the unreached stages emptied, so that they need no args and cannot
+// affect the build. Stages and lines keep their numbers.
 func (d *dockerfile) reachedText() []byte {
 	lines := bytes.SplitAfter(d.text, []byte("\n"))
-	for _, s := range d.stages {
+	for i, s := range d.stages {
 		if s.reached {
 			continue
 		}
+		start := s.line() - 1
 		end := len(lines)
-		if s.index+1 < len(d.stages) {
-			end = d.stages[s.index+1].from.StartLine - 1
+		if i+1 < len(d.stages) {
+			end = d.stages[i+1].line() - 1
 		}
-		for i := s.from.StartLine; i < end; i++ {
-			lines[i] = []byte("\n")
+		lines[start] = []byte("FROM scratch\n")
+		for n := start + 1; n < end; n++ {
+			lines[n] = []byte("\n")
 		}
-		lines[s.from.StartLine-1] = []byte("FROM scratch\n")
 	}
 	return bytes.Join(lines, nil)
 }

@@ -20,17 +20,9 @@ import (
 // It is after 1980 because zip files, wheels among them, need that.
 var StagedTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// Mode is the permissions that a file of this kind has in a build, as in a git checkout under umask 022.
-func (k Kind) Mode() fs.FileMode {
-	if k == Regular {
-		return 0o644
-	}
-	return 0o755
-}
-
 // Stage copies the selected files to dir, which must not exist yet. Give it a name that has not been used:
 // BuildKit trusts size and mtime, and would serve old bytes from a folder that it has seen.
-// It fails if a file no longer has the digest that the key was made from.
+// Stage fails if a file no longer has the digest that the key was made from.
 func (s Selection) Stage(dir string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
@@ -46,10 +38,12 @@ func (s Selection) Stage(dir string) error {
 		case Link:
 			err = os.Symlink(file.Target, dest)
 		case Regular, Executable:
-			copies.Go(func() error { return s.copyChecked(file, dest) })
+			copies.Go(func() error { return s.copyVerified(file, dest) })
 		}
 		if err != nil {
-			return errors.Join(err, copies.Wait())
+			// Let the copies end before the caller removes dir.
+			copyErr := copies.Wait()
+			return errors.Join(err, copyErr)
 		}
 	}
 	if err := copies.Wait(); err != nil {
@@ -58,7 +52,8 @@ func (s Selection) Stage(dir string) error {
 	return Normalize(dir, s.Files)
 }
 
-func (s Selection) copyChecked(file File, dest string) error {
+// copyVerified copies a file to dest, and checks what it copied against the file's digest.
+func (s Selection) copyVerified(file File, dest string) error {
 	in, err := s.Tree.Open(file.Path)
 	if err != nil {
 		return err
@@ -69,8 +64,11 @@ func (s Selection) copyChecked(file File, dest string) error {
 		return err
 	}
 	hash := sha256.New()
-	_, err = io.Copy(io.MultiWriter(out, hash), in)
-	if err := errors.Join(err, out.Close()); err != nil {
+	if _, err := io.Copy(io.MultiWriter(out, hash), in); err != nil {
+		out.Close()
+		return err
+	}
+	if err := out.Close(); err != nil {
 		return err
 	}
 	if [sha256.Size]byte(hash.Sum(nil)) != file.Digest {
@@ -81,7 +79,7 @@ func (s Selection) copyChecked(file File, dest string) error {
 
 // Normalize gives dir and the files in it the modes that a build sees, and StagedTime.
 func Normalize(dir string, files []File) error {
-	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
+	for _, file := range withRoot(files) {
 		name := filepath.Join(dir, file.Path)
 		if file.Kind != Link {
 			if err := os.Chmod(name, file.Kind.Mode()); err != nil {
@@ -95,31 +93,39 @@ func Normalize(dir string, files []File) error {
 	return nil
 }
 
-// Redate dates dir and the files in it now, as a fresh checkout would. With any fixed time, make and Python would take
-// an edited file for the one whose results a cache mount or a base holds.
+// Redate gives dir and the files in it the present time, as a fresh checkout would. With a fixed time, make and
+// Python would miss an edit, and reuse the old results from a cache mount or a base image.
 func Redate(dir string, files []File) error {
-	now, ofSize := time.Now(), map[int64]time.Duration{}
-	for _, file := range slices.Concat(files, []File{{Path: "."}}) {
+	now := time.Now()
+	// BuildKit sees no change when a file replaces another of the same size and time.
+	// So files of one size are dated a microsecond apart.
+	offsetBySize := map[int64]time.Duration{}
+	for _, file := range withRoot(files) {
 		name := filepath.Join(dir, file.Path)
 		info, err := os.Lstat(name)
 		if err != nil {
 			return err
 		}
-		// BuildKit takes a file that replaces another of the same size and time for no change.
-		earlier := ofSize[info.Size()]
+		offset := offsetBySize[info.Size()]
 		if file.Kind != Folder {
-			ofSize[info.Size()] += time.Microsecond
+			offsetBySize[info.Size()] += time.Microsecond
 		}
-		if err := setTime(name, now.Add(-earlier)); err != nil {
+		if err := setTime(name, now.Add(-offset)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// withRoot returns the files and, after them, the root that they are relative to.
+func withRoot(files []File) []File {
+	return slices.Concat(files, []File{{Path: "."}})
+}
+
+// setTime sets a file's atime and mtime. It does not follow a link.
 func setTime(name string, to time.Time) error {
-	mtime := unix.NsecToTimeval(to.UnixNano())
-	if err := unix.Lutimes(name, []unix.Timeval{mtime, mtime}); err != nil {
+	timeval := unix.NsecToTimeval(to.UnixNano())
+	if err := unix.Lutimes(name, []unix.Timeval{timeval, timeval}); err != nil {
 		return &fs.PathError{Op: "lutimes", Path: name, Err: err}
 	}
 	return nil

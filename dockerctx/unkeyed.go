@@ -8,9 +8,9 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
-// withUnknown hides the values of unkeyed args. A path that holds one then stands for all that it could mean, and a base
-// that does is refused, so no file or base can depend on such a value unseen.
-func withUnknown(args map[string]string, unkeyed []string) map[string]string {
+// hideUnkeyed returns args with the values of the unkeyed ones unknown. A path that uses one then stands for
+// all that it could mean, so no file can depend on such a value and be missing from the key.
+func hideUnkeyed(args map[string]string, unkeyed []string) map[string]string {
 	hidden := map[string]string{}
 	maps.Copy(hidden, args)
 	for _, name := range unkeyed {
@@ -19,31 +19,39 @@ func withUnknown(args map[string]string, unkeyed []string) map[string]string {
 	return hidden
 }
 
-// revealUnkeyed gives the builder the real values.
-func (a *analyzer) revealUnkeyed(given map[string]string) {
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(a.options.Unkeyed))) {
-		if _, used := a.BuilderArgs[name]; !used {
+// revealUnkeyed gives the builder the real values of the unkeyed args that the build uses.
+func (a *analyzer) revealUnkeyed() {
+	result := a.result
+	for _, name := range sortedSet(a.options.Unkeyed) {
+		if _, isUsed := result.BuilderArgs[name]; !isUsed {
 			continue
 		}
-		a.Unkeyed, a.Bundle = append(a.Unkeyed, name), nil
-		if value, set := given[name]; set {
-			a.BuilderArgs[name] = value
+		result.Unkeyed = append(result.Unkeyed, name)
+		result.Bundle = nil // It was made without the real value.
+		if value, ok := a.given[name]; ok {
+			result.BuilderArgs[name] = value
 		} else {
-			delete(a.BuilderArgs, name)
+			delete(result.BuilderArgs, name)
 		}
 	}
 }
 
-// checkUnkeyedBases refuses a build that starts from other images or contexts once the values are known.
-func (a *analyzer) checkUnkeyedBases(given map[string]string) error {
-	if a.Unkeyed == nil {
+// checkUnkeyedBases refuses a build that reads other images or contexts once the real values are known.
+func (a *analyzer) checkUnkeyedBases() error {
+	hidden := a.result
+	if len(hidden.Unkeyed) == 0 {
 		return nil
 	}
-	plain := a.options
-	plain.Args, plain.Unkeyed = given, nil
-	known, err := Analyze(plain)
-	if err == nil && (!slices.Equal(known.Bases, a.Bases) || !slices.Equal(known.Contexts, a.Contexts)) {
-		return fault.Invalid("%s: one of %s chooses an image to build on, so it must be in the key: take it out of `unkeyed-args`", a.name, strings.Join(a.Unkeyed, ", "))
+	options := a.options
+	options.Args = a.given
+	options.Unkeyed = nil
+	revealed, err := Analyze(options)
+	if err != nil {
+		return err
 	}
-	return err
+	if !slices.Equal(revealed.Bases, hidden.Bases) || !slices.Equal(revealed.Contexts, hidden.Contexts) {
+		return fault.Invalid("%s: one of %s chooses an image to build on, so it must be in the key: "+
+			"take it out of `unkeyed-args`", a.file.name, strings.Join(hidden.Unkeyed, ", "))
+	}
+	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 )
 
@@ -14,68 +16,70 @@ import (
 // the builder's host. It is a private-use character, which the lexer passes through.
 const unknown = "\uE000"
 
+// lexerSpecials are the characters at which a word stops being literal text.
+const lexerSpecials = `$"'\` + "`"
+
+// modifier matches ${NAME:-x}, ${NAME#x} and the like, which can drop or rewrite an unknown part.
+var modifier = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\$\{\w+[^\w}]`)
+})
+
+// expander returns the value of one word of an instruction.
+type expander = instructions.SingleWordExpander
+
 // variables is the environment in which a Dockerfile's words are expanded.
 type variables struct {
-	values map[string]string
-	open   bool // a base image may define others
+	values  map[string]string
+	partial bool // a base image may define more
+}
+
+func (v variables) clone() variables {
+	return variables{values: maps.Clone(v.values), partial: v.partial}
 }
 
 // Get implements shell.EnvGetter.
 func (v variables) Get(name string) (string, bool) {
 	value, ok := v.values[name]
-	if !ok && v.open {
+	if !ok && v.partial {
 		return unknown, true
 	}
 	return value, ok
 }
 
 // Keys implements shell.EnvGetter.
-func (v variables) Keys() []string { return slices.Collect(maps.Keys(v.values)) }
+func (v variables) Keys() []string {
+	return slices.Collect(maps.Keys(v.values))
+}
 
-// modifier finds ${NAME:-x} and its kin, which can drop or rewrite an unknown part.
-var modifier = regexp.MustCompile(`\$\{\w+[^\w}]`)
+func (v variables) isUnknown(name string) bool {
+	value, _ := v.Get(name)
+	return strings.Contains(value, unknown)
+}
 
-// expand returns the value of a word, and the variables that it refers to.
+// expand returns the value of a word, and the names of the variables that it refers to, set or not.
 func (v variables) expand(lexer *shell.Lex, word string) (value string, used []string, err error) {
 	result, err := lexer.ProcessWordWithMatches(word, v)
 	if err != nil {
 		return "", nil, err
 	}
-	if len(result.Result) > maxTextSize { // A variable that doubles on each line would fill any memory.
+	value = result.Result
+	if len(value) > maxTextSize { // A variable that doubles on each line would fill any memory.
 		return "", nil, errors.New("a value expands to over the limit of 1 MiB")
 	}
-	used = slices.Sorted(maps.Keys(result.Matched))
-	isUnknown := func(name string) bool {
-		value, _ := v.Get(name)
-		return strings.Contains(value, unknown)
+	set := slices.Sorted(maps.Keys(result.Matched))
+	unset := slices.Sorted(maps.Keys(result.Unmatched))
+	if slices.ContainsFunc(set, v.isUnknown) {
+		value = knownPrefix(word, value) + unknown
 	}
-	value = result.Result
-	if slices.ContainsFunc(used, isUnknown) {
-		if modifier.MatchString(word) {
-			value = word[:strings.IndexAny(word, `$"'\`+"`")]
-		}
-		value, _, _ = strings.Cut(value, unknown)
-		value += unknown
-	}
-	return value, append(used, slices.Sorted(maps.Keys(result.Unmatched))...), nil
+	return value, append(set, unset...), nil
 }
 
-// predefined returns the args that exist before the first line of a Dockerfile.
-func predefined(platform, target string) map[string]string {
-	parts := append(strings.SplitN(platform, "/", 3), "", "")
-	return map[string]string{
-		"TARGETPLATFORM": platform, "TARGETOS": parts[0], "TARGETARCH": parts[1], "TARGETVARIANT": parts[2],
-		"TARGETOSVERSION": "", "TARGETSTAGE": target,
-		"BUILDPLATFORM": unknown, "BUILDOS": unknown, "BUILDARCH": unknown, "BUILDVARIANT": unknown, "BUILDOSVERSION": unknown,
+// knownPrefix returns the part of a word's value that cannot depend on an unknown variable.
+func knownPrefix(word, value string) string {
+	if modifier().MatchString(word) {
+		// The marker may be gone from the value, so trust only the word's leading literal text.
+		value = word[:strings.IndexAny(word, lexerSpecials)]
 	}
-}
-
-// changesOutput reports whether an arg counts without being declared.
-func changesOutput(name string) bool {
-	return name == "SOURCE_DATE_EPOCH" || strings.HasPrefix(name, "BUILDKIT_")
-}
-
-// isProxy reports whether an arg reaches every RUN without being declared, and stays out of the image.
-func isProxy(name string) bool {
-	return slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "NO_PROXY", "ALL_PROXY"}, strings.ToUpper(name))
+	prefix, _, _ := strings.Cut(value, unknown)
+	return prefix
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,15 +15,17 @@ import (
 // WorkTree is a folder on disk.
 type WorkTree string
 
-func (w WorkTree) path(name string) string { return strings.TrimSuffix(string(w), "/") + "/" + name }
+func (w WorkTree) onDisk(name string) string {
+	return strings.TrimSuffix(string(w), "/") + "/" + name
+}
 
 // Stat implements Tree.
 func (w WorkTree) Stat(name string) (Entry, error) {
-	entry, err := statAt(unix.AT_FDCWD, w.path(name))
+	entry, err := statAt(unix.AT_FDCWD, w.onDisk(name))
 	if err != nil {
-		return Entry{}, &fs.PathError{Op: "stat", Path: w.path(name), Err: err}
+		return Entry{}, &fs.PathError{Op: "stat", Path: w.onDisk(name), Err: err}
 	}
-	entry.Name = name[strings.LastIndexByte(name, '/')+1:]
+	_, entry.Name = path.Split(name)
 	return entry, nil
 }
 
@@ -33,18 +36,21 @@ func (w WorkTree) ReadDir(name string) ([]Entry, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
+	children, err := dir.Readdirnames(-1)
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(names)
-	entries, fd := make([]Entry, 0, len(names)), int(dir.Fd())
-	for _, child := range names {
+	slices.Sort(children)
+
+	fd := int(dir.Fd())
+	entries := make([]Entry, 0, len(children))
+	for _, child := range children {
 		entry, err := statAt(fd, child)
 		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, &fs.PathError{Op: "stat", Path: w.path(join(name, child)), Err: err}
+			continue // It is a special file, or has just been deleted.
+		}
+		if err != nil {
+			return nil, &fs.PathError{Op: "stat", Path: w.onDisk(join(name, child)), Err: err}
 		}
 		entries = append(entries, entry)
 	}
@@ -52,38 +58,69 @@ func (w WorkTree) ReadDir(name string) ([]Entry, error) {
 }
 
 // Open implements Tree.
-func (w WorkTree) Open(name string) (io.ReadCloser, error) { return w.open(name) }
-
-// open spares the four system calls by which os.Open finds out that a file cannot be polled.
-func (w WorkTree) open(name string) (*os.File, error) {
-	fd, err := unix.Open(w.path(name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func (w WorkTree) Open(name string) (io.ReadCloser, error) {
+	file, err := w.open(name)
 	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: w.path(name), Err: err}
+		return nil, err
 	}
-	return os.NewFile(uintptr(fd), w.path(name)), nil
+	return file, nil
 }
 
-// statAt stats relative to an open folder, which spares the kernel the walk down to it for every file.
-func statAt(dir int, name string) (Entry, error) {
-	var st unix.Stat_t
-	if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOTDIR) {
+// open is os.Open without the four system calls by which that finds out that a file cannot be polled.
+func (w WorkTree) open(name string) (*os.File, error) {
+	onDisk := w.onDisk(name)
+	fd, err := unix.Open(onDisk, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: onDisk, Err: err}
+	}
+	return os.NewFile(uintptr(fd), onDisk), nil
+}
+
+// statAt describes a file relative to an open folder, which saves the kernel resolving the folder for every file.
+// For a socket, pipe or device it returns fs.ErrNotExist.
+func statAt(dirFD int, name string) (Entry, error) {
+	var stat unix.Stat_t
+	err := unix.Fstatat(dirFD, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	if errors.Is(err, unix.ENOTDIR) {
 		return Entry{}, fs.ErrNotExist
-	} else if err != nil {
+	}
+	if err != nil {
 		return Entry{}, err
 	}
-	switch st.Mode & unix.S_IFMT {
+	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
 		return Entry{Name: name, Kind: Folder}, nil
 	case unix.S_IFLNK:
-		target := make([]byte, unix.PathMax)
-		n, err := unix.Readlinkat(dir, name, target)
-		return Entry{Name: name, Kind: Link, Target: string(target[:max(n, 0)])}, err
+		return linkEntry(dirFD, name)
 	case unix.S_IFREG:
-		entry := Entry{Name: name, Kind: Regular, Stamp: Stamp{st.Ino, st.Size, st.Mtim.Nano(), st.Ctim.Nano()}}
-		if st.Mode&unix.S_IXUSR != 0 {
-			entry.Kind = Executable
-		}
-		return entry, nil
+		return fileEntry(name, &stat), nil
+	default:
+		return Entry{}, fs.ErrNotExist
 	}
-	return Entry{}, fs.ErrNotExist
+}
+
+func linkEntry(dirFD int, name string) (Entry, error) {
+	target := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(dirFD, name, target)
+	if err != nil {
+		return Entry{}, err
+	}
+	return Entry{Name: name, Kind: Link, Target: string(target[:n])}, nil
+}
+
+func fileEntry(name string, stat *unix.Stat_t) Entry {
+	kind := Regular
+	if stat.Mode&unix.S_IXUSR != 0 {
+		kind = Executable
+	}
+	return Entry{
+		Name: name,
+		Kind: kind,
+		Stamp: Stamp{
+			Inode:       stat.Ino,
+			Size:        stat.Size,
+			Modified:    stat.Mtim.Nano(),
+			InodeChange: stat.Ctim.Nano(),
+		},
+	}
 }
