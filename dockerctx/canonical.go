@@ -3,6 +3,10 @@ package dockerctx
 import (
 	"strconv"
 	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/command"
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
 )
 
 // The flags in which an instruction can name a stage.
@@ -85,8 +89,12 @@ func (s step) arguments() []string {
 	return arguments
 }
 
-// canonicalFlag puts a stage's label in place of its name or number in --from=X and --mount=…,from=X.
+// canonicalFlag puts a stage's label in place of its name or number. The rest of a flag stays as it is written.
+// BuildKit takes the name of a flag only in lower case, so a prefix is enough to tell which it is.
 func (s step) canonicalFlag(flag string, numbers stageNumbers) string {
+	if len(s.stages) == 0 {
+		return flag
+	}
 	if from, ok := strings.CutPrefix(flag, fromFlag); ok && s.stages[from] != nil {
 		return fromFlag + numbers.label(s.stages[from])
 	}
@@ -96,12 +104,41 @@ func (s step) canonicalFlag(flag string, numbers stageNumbers) string {
 	return flag
 }
 
+// canonicalMount rewrites each option of a mount that names a stage, however it is spelled, as from=LABEL.
 func (s step) canonicalMount(mount string, numbers stageNumbers) string {
-	options := strings.Split(mount, ",")
+	options := splitMountOptions(mount)
 	for i, option := range options {
-		if from, ok := strings.CutPrefix(option, "from="); ok && s.stages[from] != nil {
-			options[i] = "from=" + numbers.label(s.stages[from])
+		if other := s.stages[parseMountFrom(option)]; other != nil {
+			options[i] = "from=" + numbers.label(other)
 		}
 	}
 	return strings.Join(options, ",")
+}
+
+// splitMountOptions splits a mount, which BuildKit has accepted as a line of CSV, at the commas outside quotes.
+// A CSV reader would drop the quotes, which are part of existing keys.
+func splitMountOptions(mount string) []string {
+	var options []string
+	start := 0
+	inQuotes := false
+	for i, c := range mount {
+		switch {
+		case c == '"':
+			inQuotes = !inQuotes
+		case c == ',' && !inQuotes:
+			options = append(options, mount[start:i])
+			start = i + 1
+		}
+	}
+	return append(options, mount[start:])
+}
+
+// parseMountFrom asks BuildKit what one option of a mount says to mount from. It returns "" for any other option.
+func parseMountFrom(option string) string {
+	parsed, err := instructions.ParseCommand(&parser.Node{Value: command.Run, Flags: []string{mountFlag + option}})
+	if err != nil {
+		return ""
+	}
+	run := parsed.(*instructions.RunCommand)
+	return instructions.GetMounts(run)[0].From
 }

@@ -112,18 +112,20 @@ func (a *analyzer) interpretAdd(current step, c *instructions.AddCommand, expand
 }
 
 func (a *analyzer) interpretMounts(current step, c *instructions.RunCommand, expand expander) error {
-	// BuildKit parses most options of a mount only when it expands them.
+	// BuildKit looks up a mount's `from` as it is written, and parses the other options when it expands them.
+	unexpanded := instructions.GetMounts(c)
 	if err := c.Expand(expand); err != nil {
 		return a.file.errorf(current.line(), "%v", err)
 	}
-	for _, mount := range instructions.GetMounts(c) {
+	for i, mount := range instructions.GetMounts(c) {
+		from := unexpanded[i].From
 		src := source{pattern: EscapeGlob(mount.Source), line: current.line()}
 		if prefix, isUnknown := strings.CutSuffix(mount.Source, unknown); isUnknown {
 			src = a.widen(current, "a mount's source", prefix)
 		}
 		switch {
-		case mount.From != "":
-			if err := a.readFrom(current, mount.From, []source{src}); err != nil {
+		case from != "":
+			if err := a.readFrom(current, from, []source{src}); err != nil {
 				return err
 			}
 		case mount.Type == instructions.MountTypeBind:
