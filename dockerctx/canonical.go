@@ -78,7 +78,7 @@ func (s step) canonical(numbers stageNumbers) Words {
 }
 
 func (s step) arguments() []string {
-	if strings.ToUpper(s.node.Value) == "ONBUILD" {
+	if strings.ToLower(s.node.Value) == command.Onbuild { // as BuildKit compares it
 		// The image stores a trigger as it is written, so its text counts.
 		return []string{strings.TrimSpace(s.node.Original)[len("ONBUILD"):]}
 	}

@@ -122,3 +122,14 @@ func TestAMountSelectsItsSourceInAnySpelling(t *testing.T) {
 		t.Errorf("selected files (-want +got):\n%s", diff)
 	}
 }
+
+func TestATriggerIsKeyedInAnyCaseOfONBUILD(t *testing.T) {
+	// BuildKit lowers the case of an instruction's name, which turns İ into i.
+	for _, name := range []string{"ONBUILD", "OnBuild", "ONBUİLD"} {
+		one := lastInstruction(t, "a", "b", name+" RUN one")
+		two := lastInstruction(t, "a", "b", name+" RUN two")
+		if slices.Equal(one, two) {
+			t.Errorf("different triggers are both %q", one)
+		}
+	}
+}
