@@ -19,55 +19,98 @@ const (
 	LayoutRefName = "org.opencontainers.image.ref.name"
 )
 
+// DockerManifest is the file that lists the images in an archive of `docker save` or for `docker load`.
+const DockerManifest = "manifest.json"
+
+// containerdImageName is the annotation from which containerd takes an imported image's name.
+const containerdImageName = "io.containerd.image.name"
+
 // LayoutPath returns where a blob is in an OCI image layout.
-func LayoutPath(digest v1.Hash) string { return "blobs/" + digest.Algorithm + "/" + digest.Hex }
+func LayoutPath(digest v1.Hash) string {
+	return "blobs/" + digest.Algorithm + "/" + digest.Hex
+}
 
 // WriteArchive writes an OCI archive that `docker load` reads too.
 func WriteArchive(ctx context.Context, w io.Writer, ref Ref, image *Image) error {
-	top := image.Descriptor()
-	top.Annotations = map[string]string{LayoutRefName: ref.String(), "io.containerd.image.name": ref.String()}
-	index, err := json.Marshal(Document{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{top}})
+	index, err := layoutIndexOf(ref, image)
 	if err != nil {
 		return err
 	}
-	first := image.Manifests()[0]
-	forDocker := tarball.Descriptor{Config: LayoutPath(first.Config.Digest), RepoTags: []string{ref.String()}, Layers: []string{}}
-	for _, layer := range first.Layers {
-		forDocker.Layers = append(forDocker.Layers, LayoutPath(layer.Digest))
-	}
-	dockerManifest, err := json.Marshal(tarball.Manifest{forDocker})
+	dockerManifest, err := dockerManifestOf(ref, image.Manifests()[0])
 	if err != nil {
 		return err
 	}
 
-	archive := tar.NewWriter(w)
-	add := func(name string, blob Blob) {
-		if err == nil {
-			err = addToArchive(ctx, archive, name, blob)
-		}
+	files := []archiveFile{
+		{name: LayoutMarker, content: BytesBlob("", []byte(LayoutVersion))},
+		{name: LayoutIndex, content: BytesBlob("", index)},
+		{name: DockerManifest, content: BytesBlob("", dockerManifest)},
+		blobFile(BytesBlob(image.MediaType, image.Raw)),
 	}
-	add(LayoutMarker, BytesBlob("", []byte(LayoutVersion)))
-	add(LayoutIndex, BytesBlob("", index))
-	add("manifest.json", BytesBlob("", dockerManifest))
-	for _, manifest := range append([]*Image{image}, image.Children...) {
-		add(LayoutPath(manifest.Digest()), BytesBlob(manifest.MediaType, manifest.Raw))
+	for _, child := range image.Children {
+		files = append(files, blobFile(BytesBlob(child.MediaType, child.Raw)))
 	}
 	for _, blob := range image.Blobs() {
-		add(LayoutPath(blob.Digest), blob)
+		files = append(files, blobFile(blob))
 	}
-	if err != nil {
-		return err
+	return writeTar(ctx, w, files)
+}
+
+// layoutIndexOf returns the index.json of a layout that holds one image.
+func layoutIndexOf(ref Ref, image *Image) ([]byte, error) {
+	descriptor := image.Descriptor()
+	descriptor.Annotations = map[string]string{
+		LayoutRefName:       ref.String(),
+		containerdImageName: ref.String(),
+	}
+	return json.Marshal(Document{
+		SchemaVersion: 2,
+		MediaType:     types.OCIImageIndex,
+		Manifests:     []v1.Descriptor{descriptor},
+	})
+}
+
+// dockerManifestOf returns the manifest.json of an archive that holds one image.
+func dockerManifestOf(ref Ref, manifest *Image) ([]byte, error) {
+	layers := make([]string, len(manifest.Layers))
+	for i, layer := range manifest.Layers {
+		layers[i] = LayoutPath(layer.Digest)
+	}
+	return json.Marshal(tarball.Manifest{{
+		Config:   LayoutPath(manifest.Config.Digest),
+		RepoTags: []string{ref.String()},
+		Layers:   layers,
+	}})
+}
+
+type archiveFile struct {
+	name    string
+	content Blob
+}
+
+func blobFile(blob Blob) archiveFile {
+	return archiveFile{name: LayoutPath(blob.Digest), content: blob}
+}
+
+func writeTar(ctx context.Context, w io.Writer, files []archiveFile) error {
+	archive := tar.NewWriter(w)
+	for _, file := range files {
+		if err := file.writeTo(ctx, archive); err != nil {
+			return err
+		}
 	}
 	return archive.Close()
 }
 
-func addToArchive(ctx context.Context, archive *tar.Writer, name string, blob Blob) error {
-	content, err := blob.Open(ctx)
+func (f archiveFile) writeTo(ctx context.Context, archive *tar.Writer) error {
+	content, err := f.content.Open(ctx)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: blob.Size}); err != nil {
+
+	header := &tar.Header{Name: f.name, Mode: 0o644, Size: f.content.Size}
+	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
 	_, err = io.Copy(archive, content)

@@ -11,41 +11,50 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Unpacked returns a manifest in the form that builders produce: a config and tar streams.
+// Unpacked returns a manifest in the form that builders produce: a config and uncompressed layers.
 func (i *Image) Unpacked(ctx context.Context) (v1.Image, error) {
 	config, err := i.ConfigFile(ctx)
 	if err != nil {
 		return nil, err
 	}
-	raw, err := i.Config.Bytes(ctx)
+	rawConfig, err := i.Config.Bytes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	open := func(n int) (io.ReadCloser, error) { return i.Layers[n].Uncompressed(ctx) }
-	return partial.UncompressedToImage(unpacked{raw, config.RootFS.DiffIDs, open})
-}
 
-type unpacked struct {
-	config  []byte
-	diffIDs []v1.Hash
-	open    func(layer int) (io.ReadCloser, error)
-}
-
-func (u unpacked) RawConfigFile() ([]byte, error)      { return u.config, nil }
-func (u unpacked) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
-
-func (u unpacked) LayerByDiffID(diffID v1.Hash) (partial.UncompressedLayer, error) {
-	if n := slices.Index(u.diffIDs, diffID); n >= 0 {
-		return unpackedLayer{u, n}, nil
+	image := unpackedImage{rawConfig: rawConfig}
+	for n, layer := range i.Layers {
+		image.layers = append(image.layers, unpackedLayer{
+			diffID: config.RootFS.DiffIDs[n],
+			open:   func() (io.ReadCloser, error) { return layer.Uncompressed(ctx) },
+		})
 	}
-	return nil, fmt.Errorf("layer %s: %w", diffID, ErrNotFound)
+	return partial.UncompressedToImage(image)
 }
 
+// unpackedImage implements partial.UncompressedImageCore.
+type unpackedImage struct {
+	rawConfig []byte
+	layers    []unpackedLayer
+}
+
+func (u unpackedImage) RawConfigFile() ([]byte, error)      { return u.rawConfig, nil }
+func (u unpackedImage) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
+
+func (u unpackedImage) LayerByDiffID(diffID v1.Hash) (partial.UncompressedLayer, error) {
+	n := slices.IndexFunc(u.layers, func(layer unpackedLayer) bool { return layer.diffID == diffID })
+	if n < 0 {
+		return nil, fmt.Errorf("layer %s: %w", diffID, ErrNotFound)
+	}
+	return u.layers[n], nil
+}
+
+// unpackedLayer implements partial.UncompressedLayer.
 type unpackedLayer struct {
-	image unpacked
-	n     int
+	diffID v1.Hash
+	open   func() (io.ReadCloser, error)
 }
 
-func (l unpackedLayer) DiffID() (v1.Hash, error)             { return l.image.diffIDs[l.n], nil }
-func (l unpackedLayer) Uncompressed() (io.ReadCloser, error) { return l.image.open(l.n) }
+func (l unpackedLayer) DiffID() (v1.Hash, error)             { return l.diffID, nil }
+func (l unpackedLayer) Uncompressed() (io.ReadCloser, error) { return l.open() }
 func (l unpackedLayer) MediaType() (types.MediaType, error)  { return types.OCILayer, nil }

@@ -47,7 +47,7 @@ func ReadArchive(ctx context.Context, file *os.File) ([]Archived, error) {
 			return io.NopCloser(cache.Verified(io.NewSectionReader(member.Outer()), d)), nil
 		}}
 	}
-	source := cache.Source{Blob: blob, Manifest: func(d v1.Descriptor) ([]byte, error) { return blob(d).Bytes(ctx) }}
+	source := cache.Loader{Blob: blob, ReadManifest: func(d v1.Descriptor) ([]byte, error) { return blob(d).Bytes(ctx) }}
 	var images []Archived
 	for _, top := range doc.Manifests {
 		image, err := source.Load(top)

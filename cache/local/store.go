@@ -71,7 +71,7 @@ func (s *Store) open(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
 }
 
 func (s *Store) load(ctx context.Context, top v1.Descriptor) (*cache.Image, error) {
-	source := cache.Source{Blob: s.blob, Manifest: func(d v1.Descriptor) ([]byte, error) { return s.blob(d).Bytes(ctx) }}
+	source := cache.Loader{Blob: s.blob, ReadManifest: func(d v1.Descriptor) ([]byte, error) { return s.blob(d).Bytes(ctx) }}
 	image, err := source.Load(top)
 	if err != nil {
 		return nil, err

@@ -145,10 +145,10 @@ func (c *Client) GetFor(ctx context.Context, ref cache.Ref, platform v1.Platform
 	return nil, cache.ErrNotFound
 }
 
-func (c *Client) source(ctx context.Context, ref cache.Ref) cache.Source {
-	return cache.Source{
+func (c *Client) source(ctx context.Context, ref cache.Ref) cache.Loader {
+	return cache.Loader{
 		Blob: func(d v1.Descriptor) cache.Blob { return c.blob(ref.Repo, d) },
-		Manifest: func(d v1.Descriptor) ([]byte, error) {
+		ReadManifest: func(d v1.Descriptor) ([]byte, error) {
 			raw, err := c.Manifest(ctx, ref.At(d.Digest))
 			return raw, mustExist(ref.Repo, d.Digest, err)
 		},
