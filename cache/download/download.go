@@ -4,28 +4,18 @@ package download
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"slices"
 	"sync"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
-	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 )
 
-const (
-	// connections is enough to fill a fast link when each is held to some tens of MB/s, as object stores do.
-	connections = 12
-	// chunkSize makes a request's round trip small beside its transfer, and a cut lose little.
-	chunkSize = 16 << 20
-	// tries is how often a layer that arrives corrupt is fetched.
-	tries = 3
-)
+// connections is enough to fill a fast link when each is limited to some tens of MB/s, as object stores do.
+const connections = 12
 
 // Options says where layers come from and where they go.
 type Options struct {
@@ -34,57 +24,48 @@ type Options struct {
 	Progress *ui.Progress
 }
 
-// Download is the layers of one image on their way.
+// Download fetches the layers of one manifest.
 type Download struct {
-	Options
-	// Image reads its layers through the download.
+	// Image is a copy of the manifest, whose layers are read through the download.
 	Image *cache.Image
 
+	options Options
+	layers  []*layer // in the order in which they are unpacked, without duplicates
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
-	mu      sync.Mutex
-	work    *sync.Cond
-	layers  []*layer // in the order in which they will be unpacked
+
+	mu   sync.Mutex // guards the layers' queues
+	wake *sync.Cond // signals new chunks in a queue, or the end of the download
 }
 
 // Start prepares to fetch the layers of a manifest. The caller must call Stop.
 func Start(ctx context.Context, image *cache.Image, options Options) *Download {
 	ctx, stop := context.WithCancelCause(ctx)
-	through := *image
-	through.Layers = slices.Clone(image.Layers)
-	d := &Download{Options: options, Image: &through, stop: stop}
-	d.work = sync.NewCond(&d.mu)
+	d := &Download{options: options, stop: stop}
+	d.wake = sync.NewCond(&d.mu)
+
+	manifest := *image
+	manifest.Layers = slices.Clone(image.Layers)
 	for i, blob := range image.Layers {
-		at := slices.IndexFunc(d.layers, func(l *layer) bool { return l.Digest == blob.Digest })
-		if at < 0 {
-			at, d.layers = len(d.layers), append(d.layers, newLayer(blob, options.Dir))
-		}
-		through.Layers[i].Open = func(reader context.Context) (io.ReadCloser, error) {
-			if err := d.wantFrom(at); err != nil {
-				return nil, err
-			}
-			select {
-			case <-d.layers[at].ready:
-				return os.Open(d.layers[at].path)
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			case <-reader.Done():
-				return nil, context.Cause(reader)
-			}
+		n := d.add(blob)
+		manifest.Layers[i].Open = func(readerCtx context.Context) (io.ReadCloser, error) {
+			return d.open(ctx, readerCtx, n)
 		}
 	}
-	context.AfterFunc(ctx, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.work.Broadcast()
-	})
+	d.Image = &manifest
+
+	context.AfterFunc(ctx, d.wakeWorkers)
 	for range connections {
-		d.workers.Go(func() { stop(d.fetchAll(ctx)) })
+		d.workers.Go(func() {
+			if err := d.work(ctx); err != nil {
+				stop(err)
+			}
+		})
 	}
 	return d
 }
 
-// Stop ends the download, and leaves what it has on disk.
+// Stop ends the download. What has arrived stays on disk.
 func (d *Download) Stop() {
 	d.stop(nil)
 	d.workers.Wait()
@@ -93,105 +74,74 @@ func (d *Download) Stop() {
 	}
 }
 
-// wantFrom queues a layer and all above it: an engine that lacks one layer lacks those too.
-func (d *Download) wantFrom(first int) error {
+// add returns the index of a blob in d.layers, and appends it if it is new.
+func (d *Download) add(blob cache.Blob) int {
+	n := slices.IndexFunc(d.layers, func(l *layer) bool { return l.Digest == blob.Digest })
+	if n >= 0 {
+		return n
+	}
+	d.layers = append(d.layers, newLayer(blob, d.options.Dir))
+	return len(d.layers) - 1
+}
+
+// open waits until layer n has been fetched and checked, and opens its file.
+func (d *Download) open(downloadCtx, readerCtx context.Context, n int) (io.ReadCloser, error) {
+	// An engine that lacks a layer also lacks all above it.
+	if err := d.enqueue(d.layers[n:]); err != nil {
+		return nil, err
+	}
+	l := d.layers[n]
+	select {
+	case <-l.ready:
+		return os.Open(l.path)
+	case <-downloadCtx.Done():
+		return nil, context.Cause(downloadCtx)
+	case <-readerCtx.Done():
+		return nil, context.Cause(readerCtx)
+	}
+}
+
+// enqueue hands the workers the missing chunks of those layers that have not been started.
+func (d *Download) enqueue(layers []*layer) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	defer d.work.Broadcast()
-	for _, l := range d.layers[first:] {
-		if l.file == nil {
-			if err := l.open(); err != nil {
-				return err
-			}
-			for _, chunk := range l.queue {
-				start, end := l.bounds(chunk)
-				d.Progress.Expect(end - start)
-			}
+	defer d.wake.Broadcast()
+
+	for _, l := range layers {
+		if l.started() {
+			continue
+		}
+		if err := l.start(); err != nil {
+			return err
+		}
+		for _, c := range l.queue {
+			d.options.Progress.Expect(c.size())
 		}
 	}
 	return nil
 }
 
-// next waits for a chunk of the lowest layer that has one, since that layer is the one holding up the unpacking.
-func (d *Download) next(ctx context.Context) (*layer, int) {
+// dequeue waits for a chunk to fetch, and reports false once the download has ended.
+// The lowest layer goes first, because the engine cannot unpack the others without it.
+func (d *Download) dequeue(ctx context.Context) (*layer, chunk, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for ; ctx.Err() == nil; d.work.Wait() {
+
+	for ctx.Err() == nil {
 		for _, l := range d.layers {
 			if len(l.queue) > 0 {
-				chunk := l.queue[0]
+				c := l.queue[0]
 				l.queue = l.queue[1:]
-				return l, chunk
+				return l, c, true
 			}
 		}
+		d.wake.Wait()
 	}
-	return nil, 0
+	return nil, chunk{}, false
 }
 
-func (d *Download) fetchAll(ctx context.Context) error {
-	for {
-		l, chunk := d.next(ctx)
-		if l == nil {
-			return nil
-		}
-		start, end := l.bounds(chunk)
-		switch err := d.fetch(ctx, l, start, end); {
-		case errors.Is(err, registry.ErrNoRanges):
-			l.noRanges.Store(true)
-		case err != nil:
-			return err
-		case start < end:
-			if err := l.markDone(chunk); err != nil {
-				return err
-			}
-		}
-		if l.left.Add(-1) == 0 {
-			if err := d.finish(ctx, l); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (d *Download) fetch(ctx context.Context, l *layer, start, end int64) error {
-	if l.noRanges.Load() && end-start < l.Size {
-		return registry.ErrNoRanges
-	}
-	return d.Registry.ReadRange(ctx, l.Repo, l.Descriptor, start, end, counted{io.NewOffsetWriter(l.file, start), d.Progress})
-}
-
-// finish checks a layer whose chunks are all in. If it is wrong, or came without ranges, it is fetched in one piece.
-func (d *Download) finish(ctx context.Context, l *layer) error {
-	for try := 1; ; try++ {
-		err := verify(l.file, l.Descriptor)
-		switch {
-		case err == nil:
-			close(l.ready)
-			return nil
-		case !errors.Is(err, cache.ErrCorrupt):
-			return err
-		case try > tries:
-			l.discard()
-			return fault.Registry("%s keeps sending a corrupt layer: %w", l.Repo, err)
-		}
-		if err := d.fetch(ctx, l, 0, l.Size); err != nil {
-			return err
-		}
-	}
-}
-
-func verify(file *os.File, want v1.Descriptor) error {
-	_, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, cache.Verified(io.NewSectionReader(file, 0, want.Size), want), make([]byte, 256<<10))
-	return err
-}
-
-type counted struct {
-	io.Writer
-	progress *ui.Progress
-}
-
-func (c counted) Write(p []byte) (int, error) {
-	n, err := c.Writer.Write(p)
-	c.progress.Advance(int64(n))
-	return n, err
+func (d *Download) wakeWorkers() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.wake.Broadcast()
 }
