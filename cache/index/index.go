@@ -4,70 +4,52 @@ package index
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"hash/crc32"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
 
-	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/ui"
 )
 
-// Place is a kind of place that holds images.
-type Place string
+// touchInterval spares most hits a write. Prune needs no finer time of last use.
+const touchInterval = time.Hour
 
-// The places.
-const (
-	Engine   Place = "engine"
-	Store    Place = "store"
-	Registry Place = "registry"
-)
+// Index is a bbolt file of entries. The file is open only during a transaction, so that processes can share it.
+// An Index is safe for concurrent use.
+type Index struct {
+	path string
+	log  *ui.Log
 
-// Entry says that a place had the image of a key.
-type Entry struct {
-	Place     Place      `json:"place"`
-	Ref       string     `json:"ref"`
-	Digest    string     `json:"digest,omitempty"`    // of the manifest, once it has one
-	ImageID   string     `json:"imageID,omitempty"`   // in the engine
-	Short     string     `json:"short,omitempty"`     // another reference that imgkey gave it there
-	LocalTags []string   `json:"localTags,omitempty"` // what other tools call it
-	Used      time.Time  `json:"used"`
-	Meta      cache.Meta `json:"meta"`
-	// Owner is the project that put it there, whichever project built it.
-	Owner string `json:"owner,omitempty"`
-	// Preferred marks a forced build that was not published, which the registry's older image must not displace.
-	Preferred bool `json:"preferred,omitempty"`
+	mu       sync.Mutex // spares goroutines the polling of the file lock
+	timedOut bool       // another process has held the file too long, so this one does without it
 }
 
-// bucket holds the entries under KEY, PLACE and REF. Its name carries the format's version.
-var bucket = []byte("images/1")
-
-// useInterval spares most hits a write: prune has no need of a finer time of last use.
-const useInterval = time.Hour
-
-var errChecksum = errors.New("an entry fails its checksum")
-
-func (e Entry) id() []byte { return []byte(string(e.Meta.Key) + " " + string(e.Place) + " " + e.Ref) }
+// New returns the index at path, which need not exist.
+func New(path string, log *ui.Log) *Index {
+	return &Index{path: path, log: log}
+}
 
 // Find returns the entries of a key.
-func (x *Index) Find(key hashing.Key) []Entry { return x.scan([]byte(key + " ")) }
+func (x *Index) Find(key hashing.Key) []Entry {
+	return x.scan([]byte(key + " "))
+}
 
 // All returns every entry.
-func (x *Index) All() []Entry { return x.scan(nil) }
+func (x *Index) All() []Entry {
+	return x.scan(nil)
+}
 
+// scan returns the entries whose IDs start with prefix, or nil if the index cannot be read.
 func (x *Index) scan(prefix []byte) []Entry {
 	var entries []Entry
 	ok := x.view(func(images *bbolt.Bucket) error {
 		cursor := images.Cursor()
 		for id, value := cursor.Seek(prefix); id != nil && bytes.HasPrefix(id, prefix); id, value = cursor.Next() {
-			var entry Entry
-			// bbolt checks its own structure, but not values.
-			if len(value) < crc32.Size || binary.BigEndian.Uint32(value) != crc32.ChecksumIEEE(value[crc32.Size:]) ||
-				json.Unmarshal(value[crc32.Size:], &entry) != nil || !bytes.Equal(id, entry.id()) {
-				return errChecksum
+			entry, err := decodeEntry(id, value)
+			if err != nil {
+				return err
 			}
 			entries = append(entries, entry)
 		}
@@ -82,17 +64,17 @@ func (x *Index) scan(prefix []byte) []Entry {
 // Record adds an entry, or replaces the one for the same key, place and reference.
 func (x *Index) Record(entry Entry) {
 	x.update(func(images *bbolt.Bucket) error {
-		value, err := json.Marshal(entry)
+		value, err := entry.encode()
 		if err != nil {
 			return err
 		}
-		return images.Put(entry.id(), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(value)), value...))
+		return images.Put(entry.id(), value)
 	})
 }
 
-// Touch notes that an entry was of use.
+// Touch updates an entry's time of last use, unless that is recent.
 func (x *Index) Touch(entry Entry, now time.Time) {
-	if now.Sub(entry.Used) > useInterval {
+	if now.Sub(entry.Used) > touchInterval {
 		entry.Used = now
 		x.Record(entry)
 	}
@@ -100,5 +82,7 @@ func (x *Index) Touch(entry Entry, now time.Time) {
 
 // Forget removes an entry.
 func (x *Index) Forget(entry Entry) {
-	x.update(func(images *bbolt.Bucket) error { return images.Delete(entry.id()) })
+	x.update(func(images *bbolt.Bucket) error {
+		return images.Delete(entry.id())
+	})
 }
