@@ -3,7 +3,6 @@
 package retention
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -11,17 +10,31 @@ import (
 	"github.com/docker/go-units"
 )
 
-// Item is something that takes up space.
+// Item is something that takes up space, such as an image.
 type Item struct {
-	Series string           // what keep-last counts within; empty for what it does not count
-	Time   time.Time        // of publishing, or locally of last use
-	Parts  map[string]int64 // sizes by name; a part that items share is freed with the last of them
-	Keep   string           // why it must stay, if it must
-	Drop   string           // why it is garbage, if it is
-	// Foreign marks what is not imgkey's to delete. It holds on to its parts, and is outside the budget.
+	// Series is the group within which KeepLast counts. KeepLast ignores an item that has none.
+	Series string
+	// Time is when the item was published or, for a local one, last used.
+	Time time.Time
+	// Parts holds the sizes of the item's parts by name. A shared part is freed with the last item that has it.
+	Parts map[string]int64
+	// Keep is why the item must stay, if it must.
+	Keep string
+	// Drop is why the item is garbage, if it is.
+	Drop string
+	// Foreign marks an item that is not imgkey's. It stays with its parts, and does not count towards MaxSize.
 	Foreign bool
-	// LimitsOnly marks what no keep rule can speak for, so that only its age or the budget may remove it.
+	// LimitsOnly marks an item to which no keep rule applies, so that only OlderThan or MaxSize may delete it.
 	LimitsOnly bool
+}
+
+// Size returns the total size of the item's parts.
+func (item Item) Size() int64 {
+	var total int64
+	for _, size := range item.Parts {
+		total += size
+	}
+	return total
 }
 
 // Limits are the rules that need no knowledge of checkouts. Zero means no such rule.
@@ -31,109 +44,89 @@ type Limits struct {
 	MaxSize   int64
 }
 
-// Verdict is what becomes of an item.
+// Verdict says whether an item is deleted, and why.
 type Verdict struct {
 	Delete bool
 	Reason string
-	Frees  int64 // given the deletions of the items that are older
+	Frees  int64 // bytes, once the items before it have been deleted
 }
 
-// Size adds up the item's parts.
-func (item Item) Size() (size int64) {
-	for _, part := range item.Parts {
-		size += part
-	}
-	return size
-}
-
-// ledger counts who holds each part.
-type ledger struct {
-	holders, ours map[string]int
-	size          int64 // of the parts that imgkey's items hold
-}
-
-func newLedger(items []Item) *ledger {
-	l := &ledger{holders: map[string]int{}, ours: map[string]int{}}
-	for _, item := range items {
-		for part, size := range item.Parts {
-			if l.holders[part]++; !item.Foreign {
-				if l.ours[part]++; l.ours[part] == 1 {
-					l.size += size
-				}
-			}
-		}
-	}
-	return l
-}
-
-func (l *ledger) release(item Item) (freed int64) {
-	for part, size := range item.Parts {
-		if l.holders[part]--; l.holders[part] == 0 {
-			freed += size
-		}
-		if l.ours[part]--; l.ours[part] == 0 {
-			l.size -= size
-		}
-	}
-	return freed
-}
-
-// Exclusive returns for each item the bytes that deleting it alone would free.
-func Exclusive(items []Item) []int64 {
-	l, sizes := newLedger(items), make([]int64, len(items))
-	for i, item := range items {
-		for part, size := range item.Parts {
-			if l.holders[part] == 1 {
-				sizes[i] += size
-			}
-		}
-	}
-	return sizes
-}
-
-// Decide returns a verdict for each item, and the size of what stays.
-// What nothing protects goes if it is too old, or while the rest is too large; with neither limit, it goes.
+// Decide returns a verdict for each item, and the size of imgkey's items that stay.
+//
+// An item that nothing keeps is deleted if it is too old, and then, oldest first, while the rest is too large.
+// With neither limit, it is always deleted.
 func Decide(items []Item, limits Limits, now time.Time) (verdicts []Verdict, remaining int64) {
+	verdicts = make([]Verdict, len(items))
+	order := oldestFirst(items)
+
+	ranks := ranksInSeries(items, order)
+	for i, item := range items {
+		verdicts[i].Reason = limits.reasonToKeep(item, ranks[i])
+	}
+	undecided := func(i int) bool { return verdicts[i].Reason == "" }
+
+	space := newUsage(items)
+	for _, i := range order {
+		reason := limits.reasonToDelete(items[i], now)
+		if undecided(i) && reason != "" {
+			verdicts[i] = Verdict{Delete: true, Reason: reason, Frees: space.release(items[i])}
+		}
+	}
+
+	for _, i := range order {
+		if !undecided(i) {
+			continue
+		}
+		if limits.MaxSize > 0 && space.ownSize > limits.MaxSize {
+			verdicts[i] = Verdict{Delete: true, Reason: "over max-size", Frees: space.release(items[i])}
+		} else {
+			verdicts[i].Reason = "within the limits"
+		}
+	}
+	return verdicts, space.ownSize
+}
+
+// oldestFirst returns the indexes of the items, sorted by time.
+func oldestFirst(items []Item) []int {
 	order := make([]int, len(items))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return items[a].Time.Compare(items[b].Time) })
-
-	verdicts = make([]Verdict, len(items))
-	newer := map[string]int{}
-	for _, i := range slices.Backward(order) {
-		if item := items[i]; item.Foreign {
-			verdicts[i].Reason = cmp.Or(item.Keep, "not imgkey's")
-		} else if verdicts[i].Reason = item.Keep; item.Series != "" {
-			if newer[item.Series]++; newer[item.Series] <= limits.KeepLast {
-				verdicts[i].Reason = cmp.Or(item.Keep, fmt.Sprintf("among the last %d", limits.KeepLast))
-			}
-		}
-	}
-
-	l := newLedger(items)
-	pass := func(reason func(Item) string) {
-		for _, i := range order {
-			if why := reason(items[i]); verdicts[i].Reason == "" && why != "" {
-				verdicts[i] = Verdict{Delete: true, Reason: why, Frees: l.release(items[i])}
-			}
-		}
-	}
-	pass(func(item Item) string { return limits.expired(item, now) })
-	pass(func(Item) string {
-		if limits.MaxSize > 0 && l.size > limits.MaxSize {
-			return "over max-size"
-		}
-		return ""
-	})
-	for i := range verdicts {
-		verdicts[i].Reason = cmp.Or(verdicts[i].Reason, "within the limits")
-	}
-	return verdicts, l.size
+	return order
 }
 
-func (limits Limits) expired(item Item, now time.Time) string {
+// ranksInSeries numbers the items of each series from 1, newest first. An item that KeepLast ignores gets 0.
+func ranksInSeries(items []Item, oldestFirst []int) []int {
+	ranks := make([]int, len(items))
+	counts := map[string]int{}
+	for _, i := range slices.Backward(oldestFirst) {
+		item := items[i]
+		if item.Foreign || item.Series == "" {
+			continue
+		}
+		counts[item.Series]++
+		ranks[i] = counts[item.Series]
+	}
+	return ranks
+}
+
+// reasonToKeep says why an item stays whatever its age and size, or returns "".
+func (limits Limits) reasonToKeep(item Item, rank int) string {
+	switch {
+	case item.Keep != "":
+		return item.Keep
+	case item.Foreign:
+		return "not imgkey's"
+	case rank > 0 && rank <= limits.KeepLast:
+		return fmt.Sprintf("among the last %d", limits.KeepLast)
+	default:
+		return ""
+	}
+}
+
+// reasonToDelete says why an item that nothing keeps is deleted whatever the total size, or returns "".
+func (limits Limits) reasonToDelete(item Item, now time.Time) string {
 	switch {
 	case item.Drop != "":
 		return item.Drop
@@ -141,6 +134,7 @@ func (limits Limits) expired(item Item, now time.Time) string {
 		return "older than " + units.HumanDuration(limits.OlderThan)
 	case limits.OlderThan == 0 && limits.MaxSize == 0 && !item.LimitsOnly:
 		return "no rule keeps it"
+	default:
+		return ""
 	}
-	return ""
 }
