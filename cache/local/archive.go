@@ -20,13 +20,54 @@ type Archived struct {
 	Image *cache.Image
 }
 
-// ReadArchive returns the images of an OCI archive. Their blobs are read from it in place, and checked.
+// ReadArchive returns the images of an OCI archive. Their blobs are read from file on demand, and checked.
 func ReadArchive(ctx context.Context, file *os.File) ([]Archived, error) {
-	members, err := listMembers(file)
+	files, err := scanArchive(file)
 	if err != nil {
 		return nil, err
 	}
-	index, ok := members[cache.LayoutIndex]
+	tags, err := files.tags()
+	if err != nil {
+		return nil, err
+	}
+
+	var images []Archived
+	for _, tag := range tags {
+		image, err := files.load(ctx, tag)
+		if err != nil {
+			return nil, err
+		}
+		ref := cache.ParseRef(tag.Annotations[cache.LayoutRefName])
+		images = append(images, Archived{Ref: ref, Image: image})
+	}
+	return images, nil
+}
+
+// archiveFiles holds where each file of a tar archive lies, by its name.
+type archiveFiles map[string]*io.SectionReader
+
+func scanArchive(file *os.File) (archiveFiles, error) {
+	files := archiveFiles{}
+	archive := tar.NewReader(file)
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		offset, err := file.Seek(0, io.SeekCurrent)
+		if err != nil {
+			return nil, err
+		}
+		files[path.Clean(header.Name)] = io.NewSectionReader(file, offset, header.Size)
+	}
+}
+
+// tags returns the entries of the archive's index.json.
+func (files archiveFiles) tags() ([]v1.Descriptor, error) {
+	index, ok := files[cache.LayoutIndex]
 	if !ok {
 		return nil, fmt.Errorf("it has no %s", cache.LayoutIndex)
 	}
@@ -38,45 +79,31 @@ func ReadArchive(ctx context.Context, file *os.File) ([]Archived, error) {
 	if err != nil {
 		return nil, err
 	}
-	blob := func(d v1.Descriptor) cache.Blob {
-		return cache.Blob{Descriptor: d, Open: func(context.Context) (io.ReadCloser, error) {
-			member, ok := members[cache.LayoutPath(d.Digest)]
-			if !ok {
-				return nil, fmt.Errorf("the archive lacks blob %s", d.Digest)
-			}
-			return io.NopCloser(cache.Verified(io.NewSectionReader(member.Outer()), d)), nil
-		}}
-	}
-	source := cache.Loader{Blob: blob, ReadManifest: func(d v1.Descriptor) ([]byte, error) { return blob(d).Bytes(ctx) }}
-	var images []Archived
-	for _, top := range doc.Manifests {
-		image, err := source.Load(top)
-		if err != nil {
-			return nil, err
-		}
-		for _, part := range image.Blobs() {
-			if members[cache.LayoutPath(part.Digest)] == nil {
-				return nil, fmt.Errorf("it lacks blob %s", part.Digest)
-			}
-		}
-		images = append(images, Archived{cache.ParseRef(top.Annotations[cache.LayoutRefName]), image})
-	}
-	return images, nil
+	return doc.Manifests, nil
 }
 
-func listMembers(file *os.File) (map[string]*io.SectionReader, error) {
-	members := map[string]*io.SectionReader{}
-	for archive := tar.NewReader(file); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return members, nil
-		} else if err != nil {
-			return nil, err
-		}
-		offset, err := file.Seek(0, io.SeekCurrent)
-		if err != nil {
-			return nil, err
-		}
-		members[path.Clean(header.Name)] = io.NewSectionReader(file, offset, header.Size)
+// load reads an image's manifests, and checks that each of its blobs is there.
+func (files archiveFiles) load(ctx context.Context, descriptor v1.Descriptor) (*cache.Image, error) {
+	image, err := newLoader(ctx, files.blob).Load(descriptor)
+	if err != nil {
+		return nil, err
 	}
+	for _, blob := range image.Blobs() {
+		if _, ok := files[cache.LayoutPath(blob.Digest)]; !ok {
+			return nil, fmt.Errorf("it lacks blob %s", blob.Digest)
+		}
+	}
+	return image, nil
+}
+
+func (files archiveFiles) blob(descriptor v1.Descriptor) cache.Blob {
+	open := func(context.Context) (io.ReadCloser, error) {
+		section, ok := files[cache.LayoutPath(descriptor.Digest)]
+		if !ok {
+			return nil, fmt.Errorf("the archive lacks blob %s", descriptor.Digest)
+		}
+		content := io.NewSectionReader(section, 0, section.Size()) // Each reader needs its own offset.
+		return io.NopCloser(cache.Verified(content, descriptor)), nil
+	}
+	return cache.Blob{Descriptor: descriptor, Open: open}
 }

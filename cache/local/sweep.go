@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,86 +13,79 @@ import (
 	"github.com/imgkey/imgkey/internal/safefile"
 )
 
-// Check reads every blob of a tagged image, and compares it with its digest.
-func (s *Store) Check(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
-	image, err := s.open(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	for _, blob := range image.Blobs() {
-		if err := s.check(ctx, blob.Descriptor); err != nil {
-			return nil, err
-		}
-	}
-	return image, nil
-}
+// abandonedAfter is longer than a running writer leaves its temporary file untouched.
+const abandonedAfter = 10 * time.Minute
 
-func (s *Store) check(ctx context.Context, descriptor v1.Descriptor) error {
-	file, err := os.Open(s.path(descriptor.Digest))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if _, err := io.Copy(io.Discard, cache.Verified(file, descriptor)); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-// writeLimit is longer than a living writer leaves its temporary file untouched.
-const writeLimit = 10 * time.Minute
-
-// Orphans returns the sizes of the files that no tag needs, by path.
+// Orphans returns the sizes, by path, of the files that no tag needs.
 func (s *Store) Orphans(ctx context.Context, now time.Time) map[string]int64 {
 	tags, err := s.readTags()
 	if err != nil {
 		return nil
 	}
-	return s.orphans(ctx, tags, now)
+	return s.findOrphans(ctx, tags, now)
 }
 
-func (s *Store) orphans(ctx context.Context, tags []v1.Descriptor, now time.Time) map[string]int64 {
-	needed := map[string]bool{}
-	for _, tag := range tags {
-		s.mark(ctx, tag, needed)
-	}
-	orphans := map[string]int64{}
-	dir := filepath.Join(s.dir, "blobs", "sha256")
-	files, _ := os.ReadDir(dir) // No folder, no orphans.
-	for _, file := range files {
-		info, err := file.Info()
-		if err != nil || needed[file.Name()] {
-			continue
-		}
-		if !strings.HasPrefix(file.Name(), safefile.TempPrefix) || now.Sub(info.ModTime()) > writeLimit {
-			orphans[filepath.Join(dir, file.Name())] = info.Size()
-		}
-	}
-	return orphans
-}
-
-func (s *Store) mark(ctx context.Context, manifest v1.Descriptor, needed map[string]bool) {
-	needed[manifest.Digest.Hex] = true
-	raw, _ := s.blob(manifest).Bytes(ctx) // A manifest that cannot be read needs nothing.
-	doc, _ := cache.ParseDocument(raw)
-	for _, child := range doc.Manifests {
-		s.mark(ctx, child, needed)
-	}
-	for _, blob := range doc.References() {
-		needed[blob.Digest.Hex] = true
-	}
-}
-
-// Sweep deletes the orphans.
+// Sweep deletes the files that no tag needs.
 func (s *Store) Sweep(ctx context.Context, now time.Time) error {
-	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) { return tags, s.removeOrphans(ctx, tags, now) })
+	return s.editTags(ctx, func(tags []v1.Descriptor) ([]v1.Descriptor, error) {
+		if err := s.removeOrphans(ctx, tags, now); err != nil {
+			return nil, err
+		}
+		return tags, nil
+	})
 }
 
 func (s *Store) removeOrphans(ctx context.Context, tags []v1.Descriptor, now time.Time) error {
-	for path := range s.orphans(ctx, tags, now) {
+	for path := range s.findOrphans(ctx, tags, now) {
 		if err := os.Remove(path); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Store) findOrphans(ctx context.Context, tags []v1.Descriptor, now time.Time) map[string]int64 {
+	needed := map[string]bool{}
+	for _, tag := range tags {
+		s.markNeeded(ctx, tag, needed)
+	}
+
+	dir := filepath.Join(s.dir, "blobs", "sha256")
+	files, _ := os.ReadDir(dir) // A new store does not have the folder yet.
+	orphans := map[string]int64{}
+	for _, file := range files {
+		if needed[file.Name()] {
+			continue
+		}
+		info, err := file.Info()
+		if err != nil {
+			continue
+		}
+		isTemporary := strings.HasPrefix(file.Name(), safefile.TempPrefix)
+		if isTemporary && now.Sub(info.ModTime()) <= abandonedAfter {
+			continue
+		}
+		orphans[filepath.Join(dir, file.Name())] = info.Size()
+	}
+	return orphans
+}
+
+// markNeeded adds to needed the file names of a manifest and of all that it refers to.
+// A manifest that cannot be read refers to nothing.
+func (s *Store) markNeeded(ctx context.Context, manifest v1.Descriptor, needed map[string]bool) {
+	needed[manifest.Digest.Hex] = true
+	raw, err := s.blob(manifest).Bytes(ctx)
+	if err != nil {
+		return
+	}
+	doc, err := cache.ParseDocument(raw)
+	if err != nil {
+		return
+	}
+	for _, child := range doc.Manifests {
+		s.markNeeded(ctx, child, needed)
+	}
+	for _, blob := range doc.References() {
+		needed[blob.Digest.Hex] = true
+	}
 }
