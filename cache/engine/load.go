@@ -14,46 +14,79 @@ import (
 	"github.com/imgkey/imgkey/cache"
 )
 
-// Load sends the engine one manifest as an archive, and tags it. Any engine takes that, but it unpacks nothing
-// until it has all. Scratch files go in dir.
+// unknownSize is the size of a layer that is decompressed as it is read.
+const unknownSize = 0
+
+// Load sends the engine one manifest as an archive, and tags it. Every engine accepts that, but it unpacks
+// nothing until it has the whole archive. Scratch files go in dir.
 func (e *Engine) Load(ctx context.Context, ref cache.Ref, image *cache.Image, dir string) error {
-	image, err := e.readable(ctx, image)
+	image, err := e.compatible(ctx, image)
 	if err != nil {
 		return err
 	}
-	for i, layer := range image.Layers {
-		if layer.Size == unknownSize {
-			if image.Layers[i], err = sized(ctx, layer, dir); err != nil {
-				return err
-			}
-		}
+	if err := fillInSizes(ctx, image.Layers, dir); err != nil {
+		return err
 	}
-	archive, w := io.Pipe()
+	return e.loadArchive(ctx, func(w io.Writer) error {
+		return cache.WriteArchive(ctx, w, ref, image)
+	})
+}
+
+// fillInSizes spools the layers of unknown size to dir, because a tar header needs the size before the content.
+func fillInSizes(ctx context.Context, layers []cache.Blob, dir string) error {
+	for i, layer := range layers {
+		if layer.Size != unknownSize {
+			continue
+		}
+		sized, err := withSize(ctx, layer, dir)
+		if err != nil {
+			return err
+		}
+		layers[i] = sized
+	}
+	return nil
+}
+
+// loadArchive streams what write writes to `docker load`.
+func (e *Engine) loadArchive(ctx context.Context, write func(io.Writer) error) error {
+	r, w := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := cache.WriteArchive(ctx, w, ref, image)
+		err := write(w)
 		w.CloseWithError(err)
 		written <- err
 	}()
-	reply, err := e.api.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
-	if err == nil {
-		err = readReply(reply)
+
+	loadErr := e.sendArchive(ctx, r)
+	r.Close()
+	// If the writer failed, the engine's error is only that the archive was cut short.
+	if err := <-written; err != nil && !errors.Is(err, io.ErrClosedPipe) {
+		return err
 	}
-	archive.Close()
-	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
-		return cause
-	}
-	return err
+	return loadErr
 }
 
-// readReply finds the error that the engine reports in the body of a successful answer.
-func readReply(reply io.ReadCloser) error {
+func (e *Engine) sendArchive(ctx context.Context, archive io.Reader) error {
+	reply, err := e.api.ImageLoad(ctx, archive, client.ImageLoadWithQuiet(true))
+	if err != nil {
+		return err
+	}
 	defer reply.Close()
-	for messages := json.NewDecoder(reply); ; {
-		var message struct{ ErrorDetail struct{ Message string } }
-		if err := messages.Decode(&message); errors.Is(err, io.EOF) {
+	return errorInReply(reply)
+}
+
+// errorInReply reads the progress messages of a load or a pull, which report a failure after a 200 OK.
+func errorInReply(reply io.Reader) error {
+	messages := json.NewDecoder(reply)
+	for {
+		var message struct {
+			ErrorDetail struct{ Message string }
+		}
+		err := messages.Decode(&message)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if message.ErrorDetail.Message != "" {
@@ -62,40 +95,32 @@ func readReply(reply io.ReadCloser) error {
 	}
 }
 
-// unknownSize is the size of a layer that is decompressed as it is read.
-const unknownSize = 0
-
-// readable returns a copy of the image in which the layers that this engine cannot decompress are plain tar.
-func (e *Engine) readable(ctx context.Context, image *cache.Image) (*cache.Image, error) {
+// compatible returns a manifest that this engine can unpack. For an engine without zstd it is a copy,
+// in which the zstd layers are plain tar.
+func (e *Engine) compatible(ctx context.Context, image *cache.Image) (*cache.Image, error) {
 	isZstd := func(layer cache.Blob) bool { return layer.Compression() == cache.Zstd }
-	if e.zstd || !slices.ContainsFunc(image.Layers, isZstd) {
+	if e.modern || !slices.ContainsFunc(image.Layers, isZstd) {
 		return image, nil
 	}
 	config, err := image.ConfigFile(ctx)
 	if err != nil {
 		return nil, err
 	}
-	plain := *image
-	plain.Layers = slices.Clone(image.Layers)
+
+	converted := *image
+	converted.Layers = slices.Clone(image.Layers)
 	for i, layer := range image.Layers {
 		if isZstd(layer) {
-			plain.Layers[i] = cache.Blob{
-				Descriptor: v1.Descriptor{MediaType: types.OCIUncompressedLayer, Digest: config.RootFS.DiffIDs[i], Size: unknownSize},
-				Open:       layer.Uncompressed,
-			}
+			converted.Layers[i] = plainLayer(layer, config.RootFS.DiffIDs[i])
 		}
 	}
-	return plain.Sealed(), nil
+	return converted.Sealed(), nil
 }
 
-// sized writes a blob out to learn its size, which an archive states first.
-func sized(ctx context.Context, blob cache.Blob, dir string) (cache.Blob, error) {
-	content, err := blob.Open(ctx)
-	if err != nil {
-		return blob, err
+// plainLayer returns a layer that is decompressed as it is read. The digest of a plain layer is its diff ID.
+func plainLayer(layer cache.Blob, diffID v1.Hash) cache.Blob {
+	return cache.Blob{
+		Descriptor: v1.Descriptor{MediaType: types.OCIUncompressedLayer, Digest: diffID, Size: unknownSize},
+		Open:       layer.Uncompressed,
 	}
-	defer content.Close()
-	spooled, err := spool(content, dir)
-	blob.Size, blob.Open = spooled.Size, spooled.Open
-	return blob, err
 }

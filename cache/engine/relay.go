@@ -1,85 +1,68 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os/exec"
 	"path"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/moby/moby/client"
-
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/internal/dockerapi"
 )
 
-// relayPrefix starts the repository of an image on its way through a relay.
-const relayPrefix = "imgkey-relay-"
+const (
+	relayHost = "127.0.0.1"
+	// relayRepoPrefix lets prune recognise the tag that a killed pull has left in the engine.
+	relayRepoPrefix = "imgkey-relay-"
+)
 
-// Receive puts one manifest in the engine and tags it. The engine pulls it from a registry that lasts for this
-// call, so it asks only for the layers that it lacks, and unpacks each while the next are still arriving.
-// An engine that cannot reach this machine's loopback, such as a remote one or Docker Desktop's, gets a Load.
-func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image, dir string) error {
-	served, err := e.readable(ctx, image)
-	if err != nil {
-		return err
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	pulling, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	// Other users of the machine can reach the port, but cannot guess the name.
-	r := &relay{image: served, repo: relayPrefix + strings.ToLower(rand.Text()), fail: stop}
-	server := &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return pulling }}
-	go server.Serve(listener) //nolint:errcheck // It ends when it is closed.
-	defer server.Close()
-
-	temporary := listener.Addr().String() + "/" + r.repo + ":latest"
-	defer e.Remove(ctx, temporary) //nolint:errcheck // What stays is a leaving for prune.
-	switch err := e.pull(pulling, temporary); {
-	case pulling.Err() != nil:
-		return context.Cause(pulling)
-	case err != nil && !r.reached.Load():
-		return e.Load(ctx, ref, image, dir)
-	case err != nil:
-		return err
-	}
-	return e.Tag(ctx, temporary, ref.String())
-}
-
-func (e *Engine) pull(ctx context.Context, ref string) error {
-	if e.podman { // Its API has no way to allow plain HTTP.
-		if out, err := exec.CommandContext(ctx, dockerapi.Podman, "pull", "--quiet", "--tls-verify=false", ref).CombinedOutput(); err != nil {
-			return fmt.Errorf("podman says: %s", bytes.TrimSpace(out))
-		}
-		return nil
-	}
-	reply, err := e.api.ImagePull(ctx, ref, client.ImagePullOptions{})
-	if err != nil {
-		return err
-	}
-	return readReply(reply)
-}
-
-// relay serves one image by the read side of the distribution API.
+// A relay is a read-only registry on loopback that serves one image for the length of one pull.
 type relay struct {
-	image   *cache.Image
-	repo    string
-	fail    context.CancelCauseFunc
-	reached atomic.Bool
+	image  *cache.Image
+	repo   string
+	ref    string // what the engine is to pull
+	server *http.Server
+
+	abort   func(error) // ends the pull, which the engine would otherwise retry
+	reached atomic.Bool // the engine has asked for the image
 }
 
+// startRelay serves image until close is called. If a blob cannot be read, the relay calls abort with the error.
+func startRelay(ctx context.Context, image *cache.Image, abort func(error)) (*relay, error) {
+	var config net.ListenConfig
+	listener, err := config.Listen(ctx, "tcp", relayHost+":0")
+	if err != nil {
+		return nil, err
+	}
+
+	// Other users of the machine can reach the port, but cannot guess the name.
+	repo := relayRepoPrefix + strings.ToLower(rand.Text())
+	r := &relay{
+		image: image,
+		repo:  repo,
+		ref:   listener.Addr().String() + "/" + repo + ":latest",
+		abort: abort,
+	}
+	r.server = &http.Server{
+		Handler:           r,
+		ReadHeaderTimeout: time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+	go r.server.Serve(listener) //nolint:errcheck // It returns when the server is closed.
+	return r, nil
+}
+
+func (r *relay) close() {
+	r.server.Close()
+}
+
+// ServeHTTP implements as much of the distribution API as a pull needs.
 func (r *relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.URL.Path == "/v2/" {
 		return
@@ -90,27 +73,30 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	r.reached.Store(true)
+
 	w.Header().Set("Content-Type", string(blob.MediaType))
 	w.Header().Set("Docker-Content-Digest", blob.Digest.String())
 	if blob.Size != unknownSize {
 		w.Header().Set("Content-Length", strconv.FormatInt(blob.Size, 10))
 	}
-	// The engine waits long for a body, but not for headers.
-	if http.NewResponseController(w).Flush() != nil || req.Method == http.MethodHead {
+	// Opening a layer may take minutes. The engine waits that long for a body, but not for headers.
+	if err := http.NewResponseController(w).Flush(); err != nil {
 		return
 	}
-	content, err := blob.Open(req.Context())
-	if err == nil {
-		defer content.Close()
-		_, err = io.Copy(w, content)
+	if req.Method == http.MethodHead {
+		return
 	}
-	if _, hungUp := errors.AsType[*net.OpError](err); err != nil && req.Context().Err() == nil && (!hungUp || content == nil) {
-		r.fail(err)
+
+	ctx := req.Context()
+	if err := sendBlob(ctx, w, blob); err != nil && ctx.Err() == nil {
+		r.abort(err)
 	}
 }
 
+// find returns the manifest or the blob that a request's path names.
 func (r *relay) find(urlPath string) (cache.Blob, bool) {
-	switch dir, name := path.Split(urlPath); dir {
+	dir, name := path.Split(urlPath)
+	switch dir {
 	case "/v2/" + r.repo + "/manifests/":
 		return cache.BytesBlob(r.image.MediaType, r.image.Raw), true
 	case "/v2/" + r.repo + "/blobs/":
@@ -123,15 +109,32 @@ func (r *relay) find(urlPath string) (cache.Blob, bool) {
 	return cache.Blob{}, false
 }
 
+// sendBlob copies a blob to the engine. It is no error if the engine hangs up.
+func sendBlob(ctx context.Context, w io.Writer, blob cache.Blob) error {
+	content, err := blob.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+
+	_, err = io.Copy(w, content)
+	if _, hungUp := errors.AsType[*net.OpError](err); hungUp {
+		return nil
+	}
+	return err
+}
+
 // IsAbandonedRelay reports whether a reference is that of a relay whose process is gone.
 func IsAbandonedRelay(ctx context.Context, ref string) bool {
 	address, repo, _ := strings.Cut(ref, "/")
-	if !strings.HasPrefix(address, "127.0.0.1:") || !strings.HasPrefix(repo, relayPrefix) {
+	if !strings.HasPrefix(address, relayHost+":") || !strings.HasPrefix(repo, relayRepoPrefix) {
 		return false
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err == nil {
-		conn.Close()
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return true
 	}
-	return err != nil
+	conn.Close()
+	return false
 }

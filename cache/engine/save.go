@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
@@ -19,21 +17,33 @@ import (
 	"github.com/imgkey/imgkey/cache"
 )
 
+// The first bytes of a compressed file.
+const (
+	gzipMagic = "\x1f\x8b\x08"
+	zstdMagic = "\x28\xb5\x2f\xfd"
+)
+
+var errNotOneImage = errors.New("the engine's archive does not list exactly one image")
+
 // Take is given a layer's tar stream as it leaves the engine, and returns a blob with the same content.
-// If it has one already, it need not read the stream.
+// If it has such a blob already, it need not read the stream.
 type Take func(ctx context.Context, diffID v1.Hash, layer io.Reader) (cache.Blob, error)
 
-// Save returns an image's config and layers, in no manifest: the layers may be plain tar, and lack a size or a digest.
-// They are read in place if that is allowed, and then the engine must keep the image for as long as they are.
-// Otherwise they go to take, which may be nil, or else into dir.
+// Save returns an image's config and layers. The result has no manifest, and its layers may be plain tar with
+// no size or digest.
+//
+// If it can, Save reads the layers from the engine's folder on demand, and the engine must keep the image while
+// they are in use. Otherwise it runs `docker save`, and passes the layers to take or spools them to dir.
+// Take may be nil.
 func (e *Engine) Save(ctx context.Context, image, dir string, take Take) (*cache.Image, error) {
 	details, err := e.Inspect(ctx, image)
 	if err != nil {
 		return nil, fmt.Errorf("finding %s in the engine: %w", image, err)
 	}
-	if stored, err := e.inPlace(ctx, details); err == nil {
+	if stored, err := e.readInPlace(ctx, details); err == nil {
 		return stored, nil
 	}
+
 	stream, err := e.api.ImageSave(ctx, []string{image})
 	if err != nil {
 		return nil, err
@@ -46,95 +56,138 @@ func (e *Engine) Save(ctx context.Context, image, dir string, take Take) (*cache
 	return files.image(ctx)
 }
 
-// saved holds the files of the archive that `docker save` writes, by their names.
-type saved map[string]cache.Blob
+// savedFiles holds the files of an archive from `docker save`, by name.
+type savedFiles map[string]cache.Blob
 
-// readSaved reads an archive once, in which the list of layers comes last. Since Docker 25 a plain layer has its
-// diff ID for a name, and so can be taken at once. The rest must wait in dir.
-func readSaved(ctx context.Context, stream io.Reader, diffIDs []v1.Hash, dir string, take Take) (saved, error) {
-	files, links := saved{}, map[string]string{}
-	for archive := tar.NewReader(stream); ; {
+// readSaved reads an archive in one pass. Its list of layers comes last, so most files must be spooled to dir.
+// But since Docker 25 a plain layer is named by its diff ID, and can go to take at once.
+func readSaved(ctx context.Context, stream io.Reader, diffIDs []v1.Hash, dir string, take Take) (savedFiles, error) {
+	diffIDByName := map[string]v1.Hash{}
+	for _, diffID := range diffIDs {
+		diffIDByName[cache.LayoutPath(diffID)] = diffID
+	}
+	keep := func(name string, content io.Reader) (cache.Blob, error) {
+		if diffID, isLayer := diffIDByName[name]; isLayer && take != nil {
+			return take(ctx, diffID, content)
+		}
+		return spoolSaved(ctx, name, content, dir)
+	}
+
+	files := savedFiles{}
+	links := map[string]string{}
+	archive := tar.NewReader(stream)
+	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
-			return nil, err
-		}
-		layer := slices.IndexFunc(diffIDs, func(diffID v1.Hash) bool { return cache.LayoutPath(diffID) == header.Name })
-		switch {
-		case header.Typeflag == tar.TypeSymlink: // a layer that the image has twice
-			links[header.Name] = path.Join(path.Dir(header.Name), header.Linkname)
-		case header.Typeflag != tar.TypeReg:
-		case layer >= 0 && take != nil:
-			files[header.Name], err = take(ctx, diffIDs[layer], archive)
-		default:
-			files[header.Name], err = setAside(header.Name, archive, dir)
 		}
 		if err != nil {
 			return nil, err
 		}
+		switch header.Typeflag {
+		case tar.TypeSymlink: // a layer that the image has twice
+			links[header.Name] = path.Join(path.Dir(header.Name), header.Linkname)
+		case tar.TypeReg:
+			blob, err := keep(header.Name, archive)
+			if err != nil {
+				return nil, err
+			}
+			files[header.Name] = blob
+		}
 	}
+
 	for name, target := range links {
-		files[name] = files[target]
+		if blob, ok := files[target]; ok {
+			files[name] = blob
+		}
 	}
 	return files, nil
 }
 
-// setAside writes a file of the archive to dir. One of containerd's store is compressed, and named by its digest.
-func setAside(name string, content io.Reader, dir string) (cache.Blob, error) {
+// spoolSaved writes a file of the archive to dir. containerd's store saves its layers compressed and named by
+// their digests, and such a blob gets a full descriptor.
+func spoolSaved(ctx context.Context, name string, content io.Reader, dir string) (cache.Blob, error) {
 	blob, err := spool(content, dir)
-	if err != nil {
-		return blob, err
-	}
-	file, err := blob.Open(context.Background())
-	if err != nil {
-		return blob, err
-	}
-	defer file.Close()
-	start, err := io.ReadAll(io.LimitReader(file, 4))
-	if bytes.HasPrefix(start, []byte("\x1f\x8b\x08")) {
-		blob.MediaType = types.OCILayer
-	} else if bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")) {
-		blob.MediaType = types.OCILayerZStd
-	}
-	blob.Digest, _ = v1.NewHash("sha256:" + path.Base(name)) // Only a compressed layer needs it.
-	return blob, err
-}
-
-// spool writes content to a new file in dir. The blob has only its size.
-func spool(content io.Reader, dir string) (cache.Blob, error) {
-	file, err := os.CreateTemp(dir, "spool")
 	if err != nil {
 		return cache.Blob{}, err
 	}
-	size, err := io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, copySize))
-	return cache.FileBlob(v1.Descriptor{Size: size}, file.Name()), errors.Join(err, file.Close())
+	blob.MediaType, err = sniffLayerType(ctx, blob)
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	blob.Digest, _ = v1.NewHash("sha256:" + path.Base(name)) // Other files need no digest.
+	return blob, nil
 }
 
-func (s saved) image(ctx context.Context) (*cache.Image, error) {
-	var missing error
-	file := func(name string) cache.Blob {
-		if s[name].Open == nil {
-			missing = fmt.Errorf("the engine's archive of the image lacks %s, since containerd's store keeps no blob of a layer "+
-				"that another image had brought: remove the images that share its layers, and pull it again", name)
-		}
-		return s[name]
+// sniffLayerType returns the media type of a compressed layer, or "" for any other file.
+func sniffLayerType(ctx context.Context, blob cache.Blob) (types.MediaType, error) {
+	content, err := blob.Open(ctx)
+	if err != nil {
+		return "", err
 	}
-	list := file("manifest.json")
-	if missing != nil {
-		return nil, missing
+	defer content.Close()
+	start, err := io.ReadAll(io.LimitReader(content, int64(len(zstdMagic))))
+	if err != nil {
+		return "", err
 	}
-	raw, err := list.Bytes(ctx)
+
+	switch {
+	case bytes.HasPrefix(start, []byte(gzipMagic)):
+		return types.OCILayer, nil
+	case bytes.HasPrefix(start, []byte(zstdMagic)):
+		return types.OCILayerZStd, nil
+	default:
+		return "", nil
+	}
+}
+
+// image returns the config and the layers that the archive's manifest.json lists.
+func (files savedFiles) image(ctx context.Context) (*cache.Image, error) {
+	entry, err := files.manifestEntry(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var listed tarball.Manifest
-	if err := json.Unmarshal(raw, &listed); err != nil || len(listed) != 1 {
-		return nil, errors.Join(errors.New("the engine's archive does not list exactly one image"), err)
+	config, err := files.get(entry.Config)
+	if err != nil {
+		return nil, err
 	}
-	image := &cache.Image{Config: file(listed[0].Config)}
-	for _, name := range listed[0].Layers {
-		image.Layers = append(image.Layers, file(name))
+	image := &cache.Image{Config: config}
+	for _, name := range entry.Layers {
+		layer, err := files.get(name)
+		if err != nil {
+			return nil, err
+		}
+		image.Layers = append(image.Layers, layer)
 	}
-	return image, missing
+	return image, nil
+}
+
+// manifestEntry returns the only entry of the archive's manifest.json.
+func (files savedFiles) manifestEntry(ctx context.Context) (tarball.Descriptor, error) {
+	file, err := files.get(cache.DockerManifest)
+	if err != nil {
+		return tarball.Descriptor{}, err
+	}
+	raw, err := file.Bytes(ctx)
+	if err != nil {
+		return tarball.Descriptor{}, err
+	}
+	var entries tarball.Manifest
+	if err := json.Unmarshal(raw, &entries); err != nil {
+		return tarball.Descriptor{}, errors.Join(errNotOneImage, err)
+	}
+	if len(entries) != 1 {
+		return tarball.Descriptor{}, errNotOneImage
+	}
+	return entries[0], nil
+}
+
+func (files savedFiles) get(name string) (cache.Blob, error) {
+	blob, ok := files[name]
+	if !ok {
+		return cache.Blob{}, fmt.Errorf("the engine's archive of the image lacks %s, "+
+			"since containerd's store keeps no blob of a layer that another image had brought: "+
+			"remove the images that share its layers, and pull it again", name)
+	}
+	return blob, nil
 }

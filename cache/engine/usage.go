@@ -17,7 +17,7 @@ type Listed struct {
 	ID    string
 	Refs  []string
 	InUse bool             // by a container, running or not
-	Parts map[string]int64 // the sizes of its layers, under names that are equal where a layer is shared
+	Parts map[string]int64 // the sizes of its layers; a shared layer has the same name in each image
 }
 
 // List returns all of the engine's images, whoever put them there.
@@ -30,15 +30,25 @@ func (e *Engine) List(ctx context.Context) ([]Listed, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	var listed []Listed
 	for _, image := range images.Items {
-		parts, err := e.parts(ctx, image.ID, image.Size)
+		parts, err := e.layerSizes(ctx, image.ID)
 		if cerrdefs.IsNotFound(err) || errors.Is(err, cache.ErrNotFound) {
-			continue
-		} else if err != nil {
+			continue // It has been removed since it was listed.
+		}
+		if err != nil {
 			return nil, err
 		}
-		listed = append(listed, Listed{ID: image.ID, Refs: image.RepoTags, InUse: used[image.ID], Parts: parts})
+		if len(parts) == 0 {
+			parts[image.ID] = image.Size // An image need not have a history.
+		}
+		listed = append(listed, Listed{
+			ID:    image.ID,
+			Refs:  image.RepoTags,
+			InUse: used[image.ID],
+			Parts: parts,
+		})
 	}
 	return listed, nil
 }
@@ -46,42 +56,54 @@ func (e *Engine) List(ctx context.Context) ([]Listed, error) {
 // UsedImages returns the IDs of the images that containers use.
 func (e *Engine) UsedImages(ctx context.Context) (map[string]bool, error) {
 	containers, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	if err != nil {
+		return nil, err
+	}
 	used := map[string]bool{}
 	for _, container := range containers.Items {
 		used[container.ImageID] = true
 	}
-	return used, err
+	return used, nil
 }
 
-// parts reads the sizes from the history, the only place where the API has them. It does not say which
-// step is which layer, so a layer is named by the steps up to it, and by as many digests: a reproducible
-// build's steps alone are alike in all its images.
-func (e *Engine) parts(ctx context.Context, id string, size int64) (map[string]int64, error) {
+// layerSizes returns the sizes of an image's layers, under names that are equal where images share a layer.
+//
+// The API has the sizes only in the history, which does not say which step made which layer. So the name of the
+// nth layer is a hash of the first n steps that have a size, and of the first n diff IDs. The steps alone would
+// not do: in reproducible builds they are the same for different content.
+func (e *Engine) layerSizes(ctx context.Context, id string) (map[string]int64, error) {
 	details, err := e.Inspect(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	history, err := e.api.ImageHistory(ctx, id)
-	parts, chain := map[string]int64{}, ""
+	if err != nil {
+		return nil, err
+	}
+
+	sizes := map[string]int64{}
+	name := ""
 	for _, step := range slices.Backward(history.Items) {
-		if step.Size > 0 && len(parts) < len(details.DiffIDs) {
-			chain = cache.Hash(fmt.Append(nil, chain, details.DiffIDs[len(parts)], step.Created, step.CreatedBy, step.Size)).Hex
-			parts[chain] = step.Size
+		n := len(sizes)
+		if step.Size <= 0 || n == len(details.DiffIDs) {
+			continue
 		}
+		name = cache.Hash(fmt.Append(nil, name, details.DiffIDs[n], step.Created, step.CreatedBy, step.Size)).Hex
+		sizes[name] = step.Size
 	}
-	if len(parts) == 0 {
-		parts[id] = size // An image need not have a history.
-	}
-	return parts, err
+	return sizes, nil
 }
 
 // BuildCacheSize returns the bytes in the cache of the engine's own BuildKit.
 func (e *Engine) BuildCacheSize(ctx context.Context) (int64, error) {
 	if e.podman {
-		return 0, nil // Its cache is images with no tag.
+		return 0, nil // Podman keeps its build cache as untagged images.
 	}
 	usage, err := e.api.DiskUsage(ctx, client.DiskUsageOptions{BuildCache: true})
-	return usage.BuildCache.TotalSize, err
+	if err != nil {
+		return 0, err
+	}
+	return usage.BuildCache.TotalSize, nil
 }
 
 // TrimBuildCache drops the least recently used of that cache until keep bytes are left.
@@ -91,23 +113,4 @@ func (e *Engine) TrimBuildCache(ctx context.Context, keep int64) error {
 	}
 	_, err := e.api.BuildCachePrune(ctx, client.BuildCachePruneOptions{All: true, ReservedSpace: keep})
 	return err
-}
-
-// PulledAncestors returns the references, by digest, of the pulled images that an image is built on.
-func (e *Engine) PulledAncestors(ctx context.Context, image string) (refs []string) {
-	child, err := e.Inspect(ctx, image)
-	if err != nil {
-		return nil
-	}
-	images, _ := e.api.ImageList(ctx, client.ImageListOptions{}) // With no list there are none to name.
-	for _, other := range images.Items {
-		if len(other.RepoDigests) == 0 || other.ID == child.ID {
-			continue
-		}
-		details, err := e.Inspect(ctx, other.ID)
-		if n := len(details.DiffIDs); err == nil && n <= len(child.DiffIDs) && slices.Equal(details.DiffIDs, child.DiffIDs[:n]) {
-			refs = append(refs, other.RepoDigests[0])
-		}
-	}
-	return refs
 }
