@@ -2,7 +2,6 @@ package pack
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 
@@ -14,65 +13,92 @@ import (
 	"github.com/imgkey/imgkey/cache"
 )
 
-const copySize = 256 << 10
+// copyBufferSize keeps the calls few while gigabytes of layers are copied.
+const copyBufferSize = 256 << 10
 
+// compress writes content to a new compressed blob.
 func (o Options) compress(ctx context.Context, content io.Reader) (cache.Blob, error) {
-	w, err := o.newBlob(ctx)
+	w, err := o.newBlobWriter(ctx)
 	if err != nil {
 		return cache.Blob{}, err
 	}
-	_, err = io.CopyBuffer(w, struct{ io.Reader }{content}, make([]byte, copySize))
-	return w.finish(err)
+	if err := copyThrough(w, content, make([]byte, copyBufferSize)); err != nil {
+		w.abort()
+		return cache.Blob{}, err
+	}
+	return w.finish()
 }
 
-// blobWriter compresses into a file, on every core.
+// copyThrough copies r to w through buffer. It hides r's WriteTo, with which io.CopyBuffer would ignore the buffer.
+func copyThrough(w io.Writer, r io.Reader, buffer []byte) error {
+	_, err := io.CopyBuffer(w, struct{ io.Reader }{r}, buffer)
+	return err
+}
+
+// blobWriter compresses into a file, on every core. The caller must call finish or abort.
 type blobWriter struct {
-	stopped    func() error
+	ctx        context.Context // Write fails once it has ended
 	file       *os.File
-	sum        digest.Digester
+	digester   digest.Digester // of the compressed bytes
 	compressor io.WriteCloser
 	mediaType  types.MediaType
 }
 
-func (o Options) newBlob(ctx context.Context) (*blobWriter, error) {
+func (o Options) newBlobWriter(ctx context.Context) (*blobWriter, error) {
 	file, err := os.CreateTemp(o.Dir, "blob")
 	if err != nil {
 		return nil, err
 	}
-	w := &blobWriter{stopped: func() error { return context.Cause(ctx) }, file: file, sum: digest.SHA256.Digester()}
-	out := io.MultiWriter(file, w.sum.Hash())
+	w := &blobWriter{ctx: ctx, file: file, digester: digest.SHA256.Digester()}
+	out := io.MultiWriter(file, w.digester.Hash())
 	switch {
 	case o.Compression == cache.Gzip:
-		w.compressor, w.mediaType = pgzip.NewWriter(out), types.OCILayer
+		w.compressor = pgzip.NewWriter(out)
+		w.mediaType = types.OCILayer
 	case o.Lazy:
-		w.compressor, w.mediaType = newChunkedWriter(out), types.OCILayerZStd
+		w.compressor = newChunkedWriter(out)
+		w.mediaType = types.OCILayerZStd
 	default:
-		w.compressor, w.mediaType = newFrames(out), types.OCILayerZStd
+		w.compressor = newFrameWriter(out)
+		w.mediaType = types.OCILayerZStd
 	}
 	return w, nil
 }
 
 func (w *blobWriter) Write(p []byte) (int, error) {
-	if err := w.stopped(); err != nil {
+	if err := context.Cause(w.ctx); err != nil {
 		return 0, err
 	}
 	return w.compressor.Write(p)
 }
 
-// finish closes the blob. It returns the error of the writing, if there was one.
-func (w *blobWriter) finish(writing error) (cache.Blob, error) {
-	closing := w.compressor.Close()
-	size, seeking := w.file.Seek(0, io.SeekCurrent)
-	if err := errors.Join(seeking, w.file.Close()); writing == nil {
-		writing = errors.Join(closing, err)
+// finish closes the file, and returns it as a blob.
+func (w *blobWriter) finish() (cache.Blob, error) {
+	defer w.file.Close()
+	if err := w.compressor.Close(); err != nil {
+		return cache.Blob{}, err
 	}
-	descriptor := v1.Descriptor{MediaType: w.mediaType, Size: size, Digest: hashOf(w.sum)}
+	size, err := w.file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	if err := w.file.Close(); err != nil {
+		return cache.Blob{}, err
+	}
+
+	descriptor := v1.Descriptor{MediaType: w.mediaType, Size: size, Digest: hashOf(w.digester)}
 	if lazy, ok := w.compressor.(*chunkedWriter); ok {
 		descriptor.Annotations = lazy.annotations
 	}
-	return cache.FileBlob(descriptor, w.file.Name()), writing
+	return cache.FileBlob(descriptor, w.file.Name()), nil
 }
 
-func hashOf(sum digest.Digester) v1.Hash {
-	return v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()}
+// abort ends the compressor's goroutines and closes the file, after a failure.
+func (w *blobWriter) abort() {
+	w.compressor.Close()
+	w.file.Close()
+}
+
+func hashOf(digester digest.Digester) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: digester.Digest().Encoded()}
 }

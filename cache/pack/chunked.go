@@ -8,24 +8,28 @@ import (
 
 // chunkedWriter compresses the tar stream that is written to it as zstd:chunked.
 type chunkedWriter struct {
-	*io.PipeWriter
+	pipe        *io.PipeWriter
 	done        chan error
-	annotations map[string]string // once it is closed
+	annotations map[string]string // for the layer's descriptor; set once Close has returned
 }
 
 func newChunkedWriter(out io.Writer) *chunkedWriter {
-	r, pipe := io.Pipe()
-	w := &chunkedWriter{PipeWriter: pipe, done: make(chan error, 1)}
+	layer, pipe := io.Pipe()
+	w := &chunkedWriter{pipe: pipe, done: make(chan error, 1)}
 	go func() {
-		var err error
-		w.annotations, err = chunked.Write(out, r)
-		r.CloseWithError(err)
+		annotations, err := chunked.Write(out, layer)
+		w.annotations = annotations
+		layer.CloseWithError(err)
 		w.done <- err
 	}()
 	return w
 }
 
+func (w *chunkedWriter) Write(p []byte) (int, error) {
+	return w.pipe.Write(p)
+}
+
 func (w *chunkedWriter) Close() error {
-	w.PipeWriter.Close()
+	w.pipe.Close()
 	return <-w.done
 }

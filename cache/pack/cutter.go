@@ -14,109 +14,201 @@ import (
 	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
+// maxCuts keeps even a huge image far from maxLayers.
+const maxCuts = 40
+
+// minLayerSize is small enough for an engine to unpack one layer while the next arrive, and large enough to hide
+// the cost of each layer. Tests lower it.
+var minLayerSize int64 = 256 << 20
+
+// epoch is the time of what imgkey adds to an image, so that packing is reproducible.
 var epoch = time.Unix(0, 0).UTC()
 
-// smallestCut lets an engine unpack one layer while the next arrive, at a cost per layer that does not show.
-var smallestCut int64 = 256 << 20
+// layerSize returns the size at which a change of total bytes is cut into layers.
+func layerSize(total int64) int64 {
+	return max(minLayerSize, total/maxCuts)
+}
 
-// layerSize returns the size at which to cut, so that even a huge image takes no more than 40 layers.
-func layerSize(total int64) int64 { return max(smallestCut, total/40) }
+// stack is the layers of an image, lowest first.
+type stack struct {
+	blobs   []cache.Blob
+	diffIDs []v1.Hash
+}
 
-// cutter writes a change as layers of bounded size. A file is never split, so one may exceed the bound alone.
+// A cutter writes a change as layers of bounded size. It never splits a file, so one file may exceed the bound.
 type cutter struct {
 	options Options
-	fs      rootfs.FS
-	layers  []cache.Blob
-	diffIDs []v1.Hash
+	tree    rootfs.FS
+	names   map[*rootfs.Inode][]string
+	maxSize int64
+	buffer  []byte
 
-	// The layer being written.
-	blob    *blobWriter
-	archive *tar.Writer
-	sum     digest.Digester
-	size    int64
-	folders map[string]bool
+	current *layerWriter // nil between layers
+	layers  stack
 }
 
-func (c *cutter) write(ctx context.Context, source []v1.Layer, ch change) error {
-	return c.cut(c.writeAll(ctx, source, ch))
+// cutLayers returns new layers that hold a change. The content of tree's files is read from source.
+func cutLayers(ctx context.Context, ch change, tree rootfs.FS, source []v1.Layer, options Options) (stack, error) {
+	c := &cutter{
+		options: options,
+		tree:    tree,
+		names:   tree.Names(),
+		maxSize: layerSize(ch.writtenSize),
+		buffer:  make([]byte, copyBufferSize),
+	}
+	if err := c.writeChange(ctx, ch, source); err != nil {
+		if c.current != nil {
+			c.current.blob.abort()
+		}
+		return stack{}, err
+	}
+	if err := c.endLayer(); err != nil {
+		return stack{}, err
+	}
+	return c.layers, nil
 }
 
-func (c *cutter) writeAll(ctx context.Context, source []v1.Layer, ch change) error {
+// writeChange writes the whiteouts, then the folders, then the other files in the order in which source has them.
+func (c *cutter) writeChange(ctx context.Context, ch change, source []v1.Layer) error {
 	for _, name := range ch.deleted {
-		whiteout := tar.Header{Typeflag: tar.TypeReg, ModTime: epoch}
-		if err := c.add(ctx, path.Join(path.Dir(name), rootfs.WhiteoutPrefix+path.Base(name)), whiteout); err != nil {
+		whiteout := path.Join(path.Dir(name), rootfs.WhiteoutPrefix+path.Base(name))
+		if err := c.writeHeader(ctx, whiteout, tar.Header{Typeflag: tar.TypeReg, ModTime: epoch}); err != nil {
 			return err
 		}
 	}
-	names := c.fs.Names()
+
 	var files []*rootfs.Inode
 	for _, file := range ch.written {
-		if file.Children == nil {
+		if !isFolder(file) {
 			files = append(files, file)
-		} else if err := c.add(ctx, names[file][0], file.Header); err != nil {
+			continue
+		}
+		if err := c.writeHeader(ctx, c.names[file][0], file.Header); err != nil {
 			return err
 		}
 	}
-	buffer := make([]byte, copySize)
+
 	return rootfs.EachContent(ctx, source, files, func(file *rootfs.Inode, content io.Reader) error {
-		if c.size > 0 && c.size+file.Header.Size > layerSize(ch.size) {
-			if err := c.cut(nil); err != nil {
-				return err
-			}
-		}
-		first := names[file][0]
-		if err := c.add(ctx, first, file.Header); err != nil {
-			return err
-		}
-		if _, err := io.CopyBuffer(c.archive, struct{ io.Reader }{content}, buffer); err != nil {
-			return err
-		}
-		link := file.Header
-		link.Typeflag, link.Linkname, link.Size = tar.TypeLink, first, 0
-		for _, other := range names[file][1:] {
-			if err := c.add(ctx, other, link); err != nil {
-				return err
-			}
-		}
-		return nil
+		return c.writeFile(ctx, file, content)
 	})
 }
 
-// add writes a header, after those of the folders above it: an engine would invent their modes and owners.
-func (c *cutter) add(ctx context.Context, name string, header tar.Header) (err error) {
-	if c.blob == nil {
-		if c.blob, err = c.options.newBlob(ctx); err != nil {
-			return err
-		}
-		c.sum, c.folders = digest.SHA256.Digester(), map[string]bool{".": true}
-		c.archive = tar.NewWriter(io.MultiWriter(c.blob, c.sum.Hash()))
-	}
-	if c.folders[name] {
-		return nil
-	}
-	if dir := path.Dir(name); !c.folders[dir] {
-		if err := c.add(ctx, dir, c.fs.Find(dir).Header); err != nil {
+// writeFile writes a file under its first name, and its other names as hard links in the same layer.
+func (c *cutter) writeFile(ctx context.Context, file *rootfs.Inode, content io.Reader) error {
+	if !c.hasRoomFor(file.Header.Size) {
+		if err := c.endLayer(); err != nil {
 			return err
 		}
 	}
-	if header.Name = name; header.Typeflag == tar.TypeDir {
-		header.Name, c.folders[name] = name+"/", true
+
+	names := c.names[file]
+	if err := c.writeHeader(ctx, names[0], file.Header); err != nil {
+		return err
 	}
-	c.size += header.Size
-	return c.archive.WriteHeader(&header)
+	if err := copyThrough(c.current.archive, content, c.buffer); err != nil {
+		return err
+	}
+
+	link := file.Header
+	link.Typeflag = tar.TypeLink
+	link.Linkname = names[0]
+	link.Size = 0
+	for _, name := range names[1:] {
+		if err := c.writeHeader(ctx, name, link); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// cut ends the layer being written. It returns the error of the writing, if there was one.
-func (c *cutter) cut(writing error) error {
-	if c.blob == nil {
-		return writing
+// hasRoomFor reports whether a file fits in the current layer. Any file fits in a layer with no content.
+func (c *cutter) hasRoomFor(size int64) bool {
+	if c.current == nil || c.current.size == 0 {
+		return true
 	}
-	if writing == nil {
-		writing = c.archive.Close()
+	return c.current.size+size <= c.maxSize
+}
+
+// writeHeader writes a header to the current layer, and starts one if need be.
+func (c *cutter) writeHeader(ctx context.Context, name string, header tar.Header) error {
+	if c.current == nil {
+		blob, err := c.options.newBlobWriter(ctx)
+		if err != nil {
+			return err
+		}
+		c.current = newLayerWriter(blob, c.tree)
 	}
-	blob, err := c.blob.finish(writing)
-	if c.blob, c.size = nil, 0; err == nil {
-		c.layers, c.diffIDs = append(c.layers, c.options.settle(blob)), append(c.diffIDs, hashOf(c.sum))
+	return c.current.writeHeader(name, header)
+}
+
+// endLayer finishes the current layer, if there is one.
+func (c *cutter) endLayer() error {
+	if c.current == nil {
+		return nil
 	}
-	return err
+	layer := c.current
+	c.current = nil
+
+	blob, diffID, err := layer.finish()
+	if err != nil {
+		return err
+	}
+	c.layers.blobs = append(c.layers.blobs, c.options.finalize(blob))
+	c.layers.diffIDs = append(c.layers.diffIDs, diffID)
+	return nil
+}
+
+// layerWriter writes files of a tree as one layer.
+type layerWriter struct {
+	tree     rootfs.FS
+	blob     *blobWriter
+	archive  *tar.Writer
+	digester digest.Digester // of the tar stream
+	size     int64           // of the files so far
+	folders  map[string]bool // those that have been written
+}
+
+func newLayerWriter(blob *blobWriter, tree rootfs.FS) *layerWriter {
+	digester := digest.SHA256.Digester()
+	return &layerWriter{
+		tree:     tree,
+		blob:     blob,
+		archive:  tar.NewWriter(io.MultiWriter(blob, digester.Hash())),
+		digester: digester,
+		folders:  map[string]bool{".": true},
+	}
+}
+
+// writeHeader writes a header after those of its parent folders. Without them, an engine would make up the
+// folders' modes and owners.
+func (w *layerWriter) writeHeader(name string, header tar.Header) error {
+	if w.folders[name] {
+		return nil
+	}
+	if parent := path.Dir(name); !w.folders[parent] {
+		if err := w.writeHeader(parent, w.tree.Find(parent).Header); err != nil {
+			return err
+		}
+	}
+
+	header.Name = name
+	if header.Typeflag == tar.TypeDir {
+		header.Name += "/"
+		w.folders[name] = true
+	}
+	w.size += header.Size
+	return w.archive.WriteHeader(&header)
+}
+
+// finish closes the layer, and returns its blob and its diff ID.
+func (w *layerWriter) finish() (cache.Blob, v1.Hash, error) {
+	if err := w.archive.Close(); err != nil {
+		w.blob.abort()
+		return cache.Blob{}, v1.Hash{}, err
+	}
+	blob, err := w.blob.finish()
+	if err != nil {
+		return cache.Blob{}, v1.Hash{}, err
+	}
+	return blob, hashOf(w.digester), nil
 }

@@ -2,10 +2,7 @@ package pack
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -15,8 +12,8 @@ import (
 )
 
 const (
-	// maxDeadShare is how much a cold pull may pay for hidden files, as a share of the live ones.
-	maxDeadShare = 0.10
+	// maxUnusedShare limits the hidden files that a cold pull pays for, as a share of the visible ones.
+	maxUnusedShare = 0.10
 	// maxLayers leaves a child image room under overlay2's limit of 125.
 	maxLayers = 100
 )
@@ -28,159 +25,147 @@ type Previous struct {
 	List    *List
 }
 
-// Packed is the outcome of Delta.
+// Packed is the result of Delta.
 type Packed struct {
 	Image  *cache.Image
 	List   *List
 	Afresh string // why the previous image's layers were not kept; empty if they were
 }
 
-// change is what a new layer must hold to turn one file system into another.
-type change struct {
-	deleted []string
-	written []*rootfs.Inode
-	size    int64             // of the written files
-	hidden  int64             // of the files that it deletes or replaces
-	result  map[string]listed // with the mtimes that the files will really have
-}
-
-// Delta packs an image as the layers of previous and new ones with the files that differ. With no previous
-// image, or when that would leave too much dead weight, the new layers go straight on the first baseLayers.
+// Delta packs an image as the layers of previous, and new ones with the files that differ. If previous is nil or
+// not worth keeping, the new layers go straight on the image's lowest baseLayers.
 func Delta(ctx context.Context, image v1.Image, baseLayers int, previous *Previous, options Options) (Packed, error) {
-	b, err := open(image)
+	built, err := readBuilt(image)
 	if err != nil {
 		return Packed{}, err
 	}
-	scans, err := rootfs.Scan(ctx, b.layers)
-	if err != nil {
+	d := &delta{options: options, built: built, baseLayers: baseLayers}
+	if err := d.scan(ctx); err != nil {
 		return Packed{}, err
 	}
-	fs := rootfs.New()
-	var base map[string]listed
-	for n, layer := range scans {
-		if n == baseLayers {
-			base = listOf(fs)
-		}
-		if err := fs.Apply(layer); err != nil {
-			return Packed{}, err
-		}
-	}
-	target := listOf(fs)
-	if base == nil {
-		base = target
+	if previous == nil {
+		return d.packOnBase(ctx, "there is no earlier image")
 	}
 
-	var (
-		packed  = Packed{List: &List{baseLayers: baseLayers}, Afresh: "there is no earlier image"}
-		diffIDs = slices.Clone(b.config.RootFS.DiffIDs[:baseLayers])
-		layers  []cache.Blob
-		c       change
-	)
-	if previous != nil {
-		c = changeFrom(fs, previous.List.files, target)
-		packed.Afresh = previous.unfit(diffIDs, c, options)
+	ch := changeBetween(previous.List.files, d.files, d.tree)
+	if reason := d.reasonToDiscard(previous, ch); reason != "" {
+		return d.packOnBase(ctx, reason)
 	}
-	if packed.Afresh == "" {
-		packed.List.dead, diffIDs = previous.List.dead+c.hidden, slices.Clone(previous.DiffIDs)
-		for _, layer := range previous.Image.Layers {
-			layers = append(layers, options.settle(layer))
-		}
-	} else {
-		c = changeFrom(fs, base, target)
-		if layers, err = options.compressLayers(ctx, b, baseLayers); err != nil {
-			return Packed{}, err
-		}
-	}
-	cutter := &cutter{options: options, fs: fs, layers: layers, diffIDs: diffIDs}
-	if err := cutter.write(ctx, b.layers, c); err != nil {
-		return Packed{}, err
-	}
-	raw, err := b.withLayers(cutter.diffIDs, baseLayers)
-	packed.Image, packed.List.files = options.manifest(raw, b.config, cutter.layers), c.result
-	return packed, err
+	return d.packOnPrevious(ctx, previous, ch)
 }
 
-// unfit says why a change should not go on top of the previous image, or nothing.
-func (p *Previous) unfit(base []v1.Hash, c change, options Options) string {
-	var live int64
-	for _, file := range c.result {
-		live += file.size
+// delta holds the state of one call of Delta.
+type delta struct {
+	options    Options
+	built      builtImage
+	baseLayers int
+
+	// scan sets these.
+	tree      rootfs.FS
+	files     fileList // of tree
+	baseFiles fileList // of the base's layers alone
+}
+
+// scan reads the built image's layers, to list its files and those of its base.
+func (d *delta) scan(ctx context.Context) error {
+	layers, err := rootfs.Scan(ctx, d.built.layers)
+	if err != nil {
+		return err
 	}
-	switch dead := p.List.dead + c.hidden; {
-	case p.List.baseLayers != len(base) || len(p.DiffIDs) < len(base) || !slices.Equal(p.DiffIDs[:len(base)], base):
+	d.tree = rootfs.New()
+	for n, layer := range layers {
+		if n == d.baseLayers {
+			d.baseFiles = listFiles(d.tree)
+		}
+		if err := d.tree.Apply(layer); err != nil {
+			return err
+		}
+	}
+	d.files = listFiles(d.tree)
+	if d.baseFiles == nil {
+		d.baseFiles = d.files // The build has added no layer.
+	}
+	return nil
+}
+
+func (d *delta) baseDiffIDs() []v1.Hash {
+	return d.built.config.RootFS.DiffIDs[:d.baseLayers]
+}
+
+// reasonToDiscard says why a change should not go on top of the previous image, or returns "".
+func (d *delta) reasonToDiscard(previous *Previous, ch change) string {
+	if !previous.hasBase(d.baseDiffIDs()) {
 		return "the base has changed"
-	case slices.ContainsFunc(p.Image.Layers, func(layer cache.Blob) bool { return !options.accepts(layer) }):
-		return "the compression has changed"
-	case float64(dead) > maxDeadShare*float64(live):
-		return fmt.Sprintf("over %.0f%% of its bytes would be dead", 100*maxDeadShare)
-	case len(p.DiffIDs)+int(c.size/layerSize(c.size))+1 > maxLayers:
+	}
+	for _, layer := range previous.Image.Layers {
+		if !d.options.canReuse(layer) {
+			return "the compression has changed"
+		}
+	}
+
+	unused := previous.List.unusedSize + ch.hiddenSize
+	if float64(unused) > maxUnusedShare*float64(ch.result.size()) {
+		return fmt.Sprintf("over %.0f%% of the old layers would be unused", 100*maxUnusedShare)
+	}
+
+	newLayers := int(ch.writtenSize/layerSize(ch.writtenSize)) + 1
+	if len(previous.DiffIDs)+newLayers > maxLayers {
 		return fmt.Sprintf("it would have over %d layers", maxLayers)
 	}
 	return ""
 }
 
-// changeFrom compares the file system, of which target is the list, with a lower one.
-func changeFrom(r rootfs.FS, lower, target map[string]listed) change {
-	c := change{result: maps.Clone(target)}
-	compiled, names := compiledTimesOf(r), r.Names()
-	for name, file := range r.All() {
-		if names[file][0] != name {
-			continue
-		}
-		differs := func(name string) bool {
-			old := lower[name]
-			return old.signature != target[name].signature || compiled.tellApart(name, old.mtime, target[name].mtime)
-		}
-		written := slices.ContainsFunc(names[file], differs)
-		if written {
-			c.written, c.size = append(c.written, file), c.size+file.Header.Size
-		}
-		for _, name := range names[file] {
-			if written {
-				c.hidden += lower[name].size
-			} else {
-				c.result[name] = lower[name]
-			}
-		}
+// hasBase reports whether the previous image was built on exactly these layers.
+func (p *Previous) hasBase(base []v1.Hash) bool {
+	if p.List.baseLayers != len(base) || len(p.DiffIDs) < len(base) {
+		return false
 	}
-	for _, name := range slices.Sorted(maps.Keys(lower)) {
-		if _, stays := target[name]; !stays {
-			c.hidden += lower[name].size
-			// What is below a folder that goes, or that is now a file, needs no entry of its own.
-			if parent := r.Find(path.Dir(name)); parent != nil && parent.Children != nil {
-				c.deleted = append(c.deleted, name)
-			}
-		}
-	}
-	return c
+	return slices.Equal(p.DiffIDs[:len(base)], base)
 }
 
-// withLayers returns the config for other layers. The history keeps the build's steps, as steps without a layer.
-// It edits the JSON in place, so that fields unknown to us survive.
-func (b built) withLayers(diffIDs []v1.Hash, baseLayers int) (raw []byte, err error) {
-	var history, steps []v1.History
-	inBase := 0
-	for _, step := range b.config.History {
-		if inBase == baseLayers {
-			step.EmptyLayer = true
-			steps = append(steps, step)
-		} else if history = append(history, step); !step.EmptyLayer {
-			inBase++
-		}
+// packOnPrevious keeps all layers of the previous image.
+func (d *delta) packOnPrevious(ctx context.Context, previous *Previous, ch change) (Packed, error) {
+	lower := stack{diffIDs: previous.DiffIDs}
+	for _, layer := range previous.Image.Layers {
+		lower.blobs = append(lower.blobs, d.options.finalize(layer))
 	}
-	for _, diffID := range diffIDs[inBase:] {
-		history = append(history, v1.History{CreatedBy: "imgkey layer " + diffID.String(), Created: v1.Time{Time: epoch}})
+	image, err := d.apply(ctx, lower, ch)
+	if err != nil {
+		return Packed{}, err
 	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(b.raw, &fields); err != nil {
+	list := &List{
+		baseLayers: d.baseLayers,
+		unusedSize: previous.List.unusedSize + ch.hiddenSize,
+		files:      ch.result,
+	}
+	return Packed{Image: image, List: list}, nil
+}
+
+// packOnBase keeps only the layers of the base.
+func (d *delta) packOnBase(ctx context.Context, reason string) (Packed, error) {
+	ch := changeBetween(d.baseFiles, d.files, d.tree)
+	blobs, err := d.options.packLayers(ctx, d.built, d.baseLayers)
+	if err != nil {
+		return Packed{}, err
+	}
+	image, err := d.apply(ctx, stack{blobs: blobs, diffIDs: d.baseDiffIDs()}, ch)
+	if err != nil {
+		return Packed{}, err
+	}
+	list := &List{baseLayers: d.baseLayers, files: ch.result}
+	return Packed{Image: image, List: list, Afresh: reason}, nil
+}
+
+// apply returns the image that has the lower layers, and the change in new layers on top.
+func (d *delta) apply(ctx context.Context, lower stack, ch change) (*cache.Image, error) {
+	upper, err := cutLayers(ctx, ch, d.tree, d.built.layers, d.options)
+	if err != nil {
 		return nil, err
 	}
-	if fields["history"], err = json.Marshal(append(history, steps...)); err != nil {
+	rawConfig, err := d.built.configFor(slices.Concat(lower.diffIDs, upper.diffIDs), d.baseLayers)
+	if err != nil {
 		return nil, err
 	}
-	if fields["rootfs"], err = json.Marshal(v1.RootFS{Type: "layers", DiffIDs: append([]v1.Hash{}, diffIDs...)}); err != nil {
-		return nil, err
-	}
-	delete(fields, "moby.buildkit.cache.v0") // An inline cache points at the layers as built.
-	return json.Marshal(fields)
+	layers := slices.Concat(lower.blobs, upper.blobs)
+	return d.options.manifest(rawConfig, d.built.config.Platform(), layers), nil
 }

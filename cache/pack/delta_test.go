@@ -129,7 +129,7 @@ func TestPackingStartsAfresh(t *testing.T) {
 			t.Errorf("afresh: %q", second.Afresh)
 		}
 	})
-	t.Run("when a tenth would be dead", func(t *testing.T) {
+	t.Run("when a tenth would be unused", func(t *testing.T) {
 		packed := repack(t, testbed.ImageOf(base, version(0)), 1, nil)
 		var layers []int
 		for n := 1; n <= 4; n++ {
@@ -156,8 +156,8 @@ func TestPackingStartsAfresh(t *testing.T) {
 }
 
 func TestLayersAreCutAtTheBound(t *testing.T) {
-	defer func(size int64) { smallestCut = size }(smallestCut)
-	smallestCut = 250
+	defer func(size int64) { minLayerSize = size }(minLayerSize)
+	minLayerSize = 250
 	files := []testbed.TarEntry{testbed.Folder("d")}
 	for _, name := range []string{"a", "b", "c"} {
 		files = append(files, testbed.File("d/"+name, strings.Repeat(name, 100)))
@@ -177,7 +177,7 @@ func FuzzReadList(f *testing.F) {
 		}
 		again, err := ReadList(t.Context(), testbed.Must(list.Image()))
 		testbed.Check(t, err)
-		if diff := cmp.Diff(list, again, cmp.AllowUnexported(List{}, listed{})); diff != "" {
+		if diff := cmp.Diff(list, again, cmp.AllowUnexported(List{}, listedFile{})); diff != "" {
 			t.Error(diff)
 		}
 	})

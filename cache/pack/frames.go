@@ -11,35 +11,47 @@ import (
 // frameSize is twice the window of the reference zstd, so that cutting there costs under 1% in size.
 const frameSize = 4 << 20
 
-// encoder needs no checksum of its own, since a blob has its digest.
 var encoder = sync.OnceValue(func() *zstd.Encoder {
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(frameSize), zstd.WithLowerEncoderMem(true)) // The options are valid.
+	e, _ := zstd.NewWriter(nil, // It fails only for invalid options.
+		zstd.WithEncoderCRC(false), // A blob has its digest.
+		zstd.WithWindowSize(frameSize),
+		zstd.WithLowerEncoderMem(true),
+	)
 	return e
 })
 
-// frames writes zstd as independent frames, one on each core. The library's own parallel stream holds hundreds of
-// megabytes on two cores; this holds two buffers a core, and gives the same bytes on any number of them.
-type frames struct {
+// frameWriter writes zstd as independent frames, and compresses one on each core. The library's own parallel
+// stream takes hundreds of megabytes on two cores. This takes two buffers a core, and gives the same bytes on any
+// number of cores.
+type frameWriter struct {
 	out     io.Writer
-	filling *frame
-	pending []*frame // oldest first
+	current *frame   // being filled
+	pending []*frame // being compressed, oldest first
 }
 
 type frame struct {
-	plain, packed []byte
-	done          sync.WaitGroup
+	plain      []byte
+	compressed []byte
+	done       sync.WaitGroup
 }
 
-func newFrames(out io.Writer) *frames { return &frames{out: out, filling: &frame{}} }
+func newFrameWriter(out io.Writer) *frameWriter {
+	return &frameWriter{out: out, current: &frame{}}
+}
 
-func (f *frames) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		n := min(len(rest), frameSize-len(f.filling.plain))
-		if f.filling.plain, rest = append(f.filling.plain, rest[:n]...), rest[n:]; len(f.filling.plain) < frameSize {
+func (w *frameWriter) Write(p []byte) (int, error) {
+	rest := p
+	for len(rest) > 0 {
+		n := min(len(rest), frameSize-len(w.current.plain))
+		w.current.plain = append(w.current.plain, rest[:n]...)
+		rest = rest[n:]
+		if len(w.current.plain) < frameSize {
 			break
 		}
-		if f.submit(); len(f.pending) > runtime.GOMAXPROCS(0) {
-			if err := f.writeOldest(); err != nil {
+
+		w.submit()
+		if len(w.pending) > runtime.GOMAXPROCS(0) {
+			if err := w.writeOldest(); err != nil {
 				return 0, err
 			}
 		}
@@ -47,29 +59,37 @@ func (f *frames) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (f *frames) submit() {
-	full := f.filling
-	full.done.Go(func() { full.packed = encoder().EncodeAll(full.plain, full.packed[:0]) })
-	f.pending, f.filling = append(f.pending, full), &frame{}
-}
-
-// writeOldest waits for a frame, and makes its buffers those to fill next.
-func (f *frames) writeOldest() error {
-	oldest := f.pending[0]
-	oldest.done.Wait()
-	oldest.plain, f.pending, f.filling = oldest.plain[:0], f.pending[1:], oldest
-	_, err := f.out.Write(oldest.packed)
-	return err
-}
-
-func (f *frames) Close() error {
-	if len(f.filling.plain) > 0 {
-		f.submit()
+func (w *frameWriter) Close() error {
+	if len(w.current.plain) > 0 {
+		w.submit()
 	}
-	for len(f.pending) > 0 {
-		if err := f.writeOldest(); err != nil {
+	for len(w.pending) > 0 {
+		if err := w.writeOldest(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// submit starts to compress the current frame, and begins a new one.
+func (w *frameWriter) submit() {
+	f := w.current
+	f.done.Go(func() {
+		f.compressed = encoder().EncodeAll(f.plain, f.compressed[:0])
+	})
+	w.pending = append(w.pending, f)
+	w.current = &frame{}
+}
+
+// writeOldest waits for the oldest pending frame and writes it.
+// The current frame must be empty: it is replaced, to reuse the buffers.
+func (w *frameWriter) writeOldest() error {
+	f := w.pending[0]
+	w.pending = w.pending[1:]
+	f.done.Wait()
+
+	f.plain = f.plain[:0]
+	w.current = f
+	_, err := w.out.Write(f.compressed)
+	return err
 }

@@ -22,7 +22,7 @@ func TestFramesGiveTheSameBytesOnAnyNumberOfCores(t *testing.T) {
 		var packed [2]bytes.Buffer
 		for i, cores := range []int{1, 4} {
 			runtime.GOMAXPROCS(cores)
-			w := newFrames(&packed[i])
+			w := newFrameWriter(&packed[i])
 			testbed.Must(w.Write(plain))
 			testbed.Check(t, w.Close())
 		}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,45 +20,61 @@ import (
 // listHeader starts a file list, which is a stored format: see docs/how-it-works/formats.md.
 const listHeader = "imgkey files 1: %d base layers, %d dead bytes\n"
 
-// List describes the files of a published image, so that the next one can be compared with it unseen.
+// List describes the files of a published image, so that the next one can be compared with it without a pull.
 type List struct {
 	baseLayers int
-	dead       int64 // bytes in its own layers that later ones hide
-	files      map[string]listed
+	unusedSize int64 // of the files in its layers that deltas have deleted or replaced
+	files      fileList
 }
 
-type listed struct {
-	signature string // of all but the mtime
+// fileList holds the files of an image, by path.
+type fileList map[string]listedFile
+
+type listedFile struct {
+	signature string // a digest of the content and of all metadata but the mtime
 	size      int64
 	mtime     int64
 }
 
-func listOf(r rootfs.FS) map[string]listed {
-	files := map[string]listed{}
-	for file, names := range r.Names() {
-		entry := listed{signature: file.Signature(names), size: file.Header.Size, mtime: file.Header.ModTime.Unix()}
+func listFiles(tree rootfs.FS) fileList {
+	files := fileList{}
+	for file, names := range tree.Names() {
+		entry := listedFile{
+			signature: file.Signature(names),
+			size:      file.Header.Size,
+			mtime:     file.Header.ModTime.Unix(),
+		}
 		for _, name := range names {
-			files[name], entry.size = entry, 0
+			files[name] = entry
+			entry.size = 0 // Further names are hard links, which take no space.
 		}
 	}
 	return files
 }
 
-// Each visits every path, with its size and a digest of all about it but its time.
+func (files fileList) size() int64 {
+	var total int64
+	for _, file := range files {
+		total += file.size
+	}
+	return total
+}
+
+// Each calls visit for every path. The signature covers the file's content and all its metadata but the mtime.
 func (l *List) Each(visit func(name string, size int64, signature string)) {
 	for name, file := range l.files {
 		visit(name, file.size, file.signature)
 	}
 }
 
-// Image returns the list as an image of its own, which is the one way to keep a blob in any registry.
+// Image returns the list as an image of its own, which is the only way to keep a blob in every registry.
 func (l *List) Image() (*cache.Image, error) {
-	var packed bytes.Buffer
-	w, err := zstd.NewWriter(&packed, zstd.WithEncoderConcurrency(1))
+	var compressed bytes.Buffer
+	w, err := zstd.NewWriter(&compressed, zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(w, listHeader, l.baseLayers, l.dead)
+	fmt.Fprintf(w, listHeader, l.baseLayers, l.unusedSize)
 	for _, name := range slices.Sorted(maps.Keys(l.files)) {
 		file := l.files[name]
 		fmt.Fprintln(w, file.signature, file.size, file.mtime, strconv.QuoteToASCII(name))
@@ -65,11 +82,13 @@ func (l *List) Image() (*cache.Image, error) {
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	return cache.Image{
+
+	image := cache.Image{
 		MediaType: types.OCIManifestSchema1,
 		Config:    cache.BytesBlob(types.OCIConfigJSON, []byte("{}")),
-		Layers:    []cache.Blob{cache.BytesBlob(types.OCILayerZStd, packed.Bytes())},
-	}.Sealed(), nil
+		Layers:    []cache.Blob{cache.BytesBlob(types.OCILayerZStd, compressed.Bytes())},
+	}
+	return image.Sealed(), nil
 }
 
 // ReadList reads what List.Image made.
@@ -82,19 +101,34 @@ func ReadList(ctx context.Context, image *cache.Image) (*List, error) {
 		return nil, err
 	}
 	defer content.Close()
-	l, lines := &List{files: map[string]listed{}}, bufio.NewScanner(content)
+	return parseList(content)
+}
+
+func parseList(text io.Reader) (*List, error) {
+	lines := bufio.NewScanner(text)
+	badLine := func(err error) error {
+		if lines.Err() != nil {
+			return lines.Err() // The line was cut short by a failed read.
+		}
+		return fmt.Errorf("reading a file list: %w", err)
+	}
+
+	list := &List{files: fileList{}}
 	lines.Scan()
-	_, err = fmt.Sscanf(lines.Text()+"\n", listHeader, &l.baseLayers, &l.dead)
-	for err == nil && lines.Scan() {
-		var file listed
+	if _, err := fmt.Sscanf(lines.Text()+"\n", listHeader, &list.baseLayers, &list.unusedSize); err != nil {
+		return nil, badLine(err)
+	}
+	for lines.Scan() {
+		var file listedFile
 		var name string
-		_, err = fmt.Sscanf(lines.Text(), "%s %d %d %q", &file.signature, &file.size, &file.mtime, &name)
-		l.files[name] = file
+		_, err := fmt.Sscanf(lines.Text(), "%s %d %d %q", &file.signature, &file.size, &file.mtime, &name)
+		if err != nil {
+			return nil, badLine(err)
+		}
+		list.files[name] = file
 	}
-	if lines.Err() != nil {
-		return nil, lines.Err()
-	} else if err != nil {
-		return nil, fmt.Errorf("reading a file list: %w", err)
+	if err := lines.Err(); err != nil {
+		return nil, err
 	}
-	return l, nil
+	return list, nil
 }

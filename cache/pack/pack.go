@@ -17,40 +17,34 @@ import (
 type Options struct {
 	Dir         string // for the compressed blobs
 	Compression cache.Compression
-	// Legacy asks for Docker's own media types, the only ones that every client of the last ten years reads.
-	// They go with gzip.
+	// Legacy asks for Docker's own media types, which even very old clients read. It needs gzip.
 	Legacy bool
-	// Lazy asks for zstd:chunked, in which each file can be fetched by itself. It goes with zstd.
+	// Lazy asks for zstd:chunked, in which each file can be fetched by itself. It needs zstd.
 	Lazy bool
-	// Known holds blobs that exist already, by the digest of their tar stream. They are used as they are.
-	// If it is not nil, it gains each layer that is compressed.
+	// Known holds blobs that exist already, by diff ID. Those with a suitable compression are reused.
+	// If the map is not nil, each layer that is compressed is added to it.
 	Known map[v1.Hash]cache.Blob
-	// Ready is told of each layer as soon as it is settled, so that it can be on its way while the next is packed.
-	// It may be told twice.
+	// Ready is called with each layer as soon as it is final, so that it can be uploaded while the next is packed.
+	// It may be called twice for a layer.
 	Ready func(cache.Blob)
 }
 
-// built is an image as a builder left it.
-type built struct {
-	raw    []byte
-	config *v1.ConfigFile
-	layers []v1.Layer
-}
-
-func open(image v1.Image) (b built, err error) {
-	if b.raw, err = image.RawConfigFile(); err != nil {
-		return b, err
+// AsBuilt packs an image with the layers and the config that it has.
+func AsBuilt(ctx context.Context, image v1.Image, options Options) (*cache.Image, error) {
+	built, err := readBuilt(image)
+	if err != nil {
+		return nil, err
 	}
-	if b.config, err = image.ConfigFile(); err != nil {
-		return b, err
+	layers, err := options.packLayers(ctx, built, len(built.layers))
+	if err != nil {
+		return nil, err
 	}
-	b.layers, err = image.Layers()
-	return b, err
+	return options.manifest(built.rawConfig, built.config.Platform(), layers), nil
 }
 
 // AddKnown adds to known the layers of an image that has them compressed already.
 func AddKnown(known map[v1.Hash]cache.Blob, image v1.Image) error {
-	b, err := open(image)
+	built, err := readBuilt(image)
 	if err != nil {
 		return err
 	}
@@ -59,49 +53,53 @@ func AddKnown(known map[v1.Hash]cache.Blob, image v1.Image) error {
 		return err
 	}
 	for i, layer := range manifest.Layers {
-		known[b.config.RootFS.DiffIDs[i]] = cache.Blob{
+		diffID := built.config.RootFS.DiffIDs[i]
+		known[diffID] = cache.Blob{
 			Descriptor: v1.Descriptor{MediaType: layer.MediaType, Digest: layer.Digest, Size: layer.Size},
-			Open:       func(context.Context) (io.ReadCloser, error) { return b.layers[i].Compressed() },
+			Open: func(context.Context) (io.ReadCloser, error) {
+				return built.layers[i].Compressed()
+			},
 		}
 	}
 	return nil
 }
 
-// AsBuilt packs an image with the layers and the config that it has.
-func AsBuilt(ctx context.Context, image v1.Image, options Options) (*cache.Image, error) {
-	b, err := open(image)
-	if err != nil {
-		return nil, err
+// Offer adds a blob to Known, unless a suitable one is there already.
+func (o Options) Offer(diffID v1.Hash, blob cache.Blob) {
+	if !o.canReuse(o.Known[diffID]) {
+		o.Known[diffID] = blob
 	}
-	layers, err := options.compressLayers(ctx, b, len(b.layers))
-	if err != nil {
-		return nil, err
-	}
-	return options.manifest(b.raw, b.config, layers), nil
 }
 
-// compressLayers returns blobs for the first n layers.
-func (o Options) compressLayers(ctx context.Context, b built, n int) ([]cache.Blob, error) {
+// Layer packs one layer ahead of AsBuilt, for a caller that can read each layer only once and in any order.
+// It does not read a layer that is known.
+func (o Options) Layer(ctx context.Context, diffID v1.Hash, content io.Reader) (cache.Blob, error) {
+	open := func() (io.ReadCloser, error) { return io.NopCloser(content), nil }
+	return o.packLayer(ctx, diffID, open)
+}
+
+// packLayers returns blobs for the lowest n layers of an image.
+func (o Options) packLayers(ctx context.Context, built builtImage, n int) ([]cache.Blob, error) {
 	blobs := make([]cache.Blob, n)
-	for i, layer := range b.layers[:n] {
-		var err error
-		if blobs[i], err = o.layer(ctx, b.config.RootFS.DiffIDs[i], layer.Uncompressed); err != nil {
+	for i, layer := range built.layers[:n] {
+		blob, err := o.packLayer(ctx, built.config.RootFS.DiffIDs[i], layer.Uncompressed)
+		if err != nil {
 			return nil, err
 		}
+		blobs[i] = blob
 	}
 	return blobs, nil
 }
 
-// Layer packs one layer ahead of AsBuilt, for a caller whose layers pass by only once and in any order.
-// It does not read one that is known.
-func (o Options) Layer(ctx context.Context, diffID v1.Hash, content io.Reader) (cache.Blob, error) {
-	return o.layer(ctx, diffID, func() (io.ReadCloser, error) { return io.NopCloser(content), nil })
-}
+// An opener opens a layer as a tar stream.
+type opener func() (io.ReadCloser, error)
 
-func (o Options) layer(ctx context.Context, diffID v1.Hash, open func() (io.ReadCloser, error)) (cache.Blob, error) {
-	if blob := o.Known[diffID]; o.accepts(blob) {
-		return o.settle(blob), nil
+// packLayer reuses a known blob, or else opens the layer and compresses it.
+func (o Options) packLayer(ctx context.Context, diffID v1.Hash, open opener) (cache.Blob, error) {
+	if known := o.Known[diffID]; o.canReuse(known) {
+		return o.finalize(known), nil
 	}
+
 	content, err := open()
 	if err != nil {
 		return cache.Blob{}, err
@@ -114,30 +112,32 @@ func (o Options) layer(ctx context.Context, diffID v1.Hash, open func() (io.Read
 	if o.Known != nil {
 		o.Known[diffID] = blob
 	}
-	return o.settle(blob), nil
+	return o.finalize(blob), nil
 }
 
-// Offer adds a blob to Known, unless that has one already which will do.
-func (o Options) Offer(diffID v1.Hash, blob cache.Blob) {
-	if !o.accepts(o.Known[diffID]) {
-		o.Known[diffID] = blob
-	}
-}
-
-// accepts lets gzip into a zstd image, which every engine that reads the one reads too, but not the reverse.
-func (o Options) accepts(blob cache.Blob) bool {
+// canReuse reports whether a blob may be a layer of the packed image.
+func (o Options) canReuse(blob cache.Blob) bool {
 	if o.Lazy {
 		return chunked.Is(blob.Annotations)
 	}
-	return blob.Compression() == cache.Gzip || blob.Compression() == cache.Zstd && o.Compression != cache.Gzip
+	switch blob.Compression() {
+	case cache.Gzip:
+		return true // Every engine that reads zstd reads gzip too.
+	case cache.Zstd:
+		return o.Compression != cache.Gzip
+	default:
+		return false
+	}
 }
 
-// settle gives a layer the media type of this kind of manifest, and announces it.
-func (o Options) settle(blob cache.Blob) cache.Blob {
-	if blob.Compression() == cache.Gzip && o.Legacy {
-		blob.MediaType = types.DockerLayer
-	} else if blob.Compression() == cache.Gzip {
-		blob.MediaType = types.OCILayer
+// finalize gives a layer the media type that goes with the manifest's, and passes it to Ready.
+func (o Options) finalize(blob cache.Blob) cache.Blob {
+	if blob.Compression() == cache.Gzip {
+		if o.Legacy {
+			blob.MediaType = types.DockerLayer
+		} else {
+			blob.MediaType = types.OCILayer
+		}
 	}
 	if o.Ready != nil {
 		o.Ready(blob)
@@ -145,10 +145,16 @@ func (o Options) settle(blob cache.Blob) cache.Blob {
 	return blob
 }
 
-func (o Options) manifest(raw []byte, config *v1.ConfigFile, layers []cache.Blob) *cache.Image {
-	manifestType, configType := types.OCIManifestSchema1, types.OCIConfigJSON
-	if o.Legacy {
-		manifestType, configType = types.DockerManifestSchema2, types.DockerConfigJSON
+func (o Options) manifest(rawConfig []byte, platform *v1.Platform, layers []cache.Blob) *cache.Image {
+	manifest := cache.Image{
+		MediaType: types.OCIManifestSchema1,
+		Config:    cache.BytesBlob(types.OCIConfigJSON, rawConfig),
+		Layers:    layers,
+		Platform:  platform,
 	}
-	return cache.Image{MediaType: manifestType, Config: cache.BytesBlob(configType, raw), Layers: layers, Platform: config.Platform()}.Sealed()
+	if o.Legacy {
+		manifest.MediaType = types.DockerManifestSchema2
+		manifest.Config.MediaType = types.DockerConfigJSON
+	}
+	return manifest.Sealed()
 }

@@ -8,24 +8,34 @@ import (
 	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
-// A .pyc is valid only while its source has the mtime that it records, so that is one mtime a delta must keep.
+// pycTimes holds, by the path of a Python source, the mtimes that its .pyc files record.
+//
+// A delta ignores mtimes, but Python uses a .pyc only while its source has the recorded one.
+type pycTimes map[string][]int64
 
-// compiledTimes holds, by the path of a Python source, the mtimes that its .pyc files record.
-type compiledTimes map[string][]int64
-
-func compiledTimesOf(r rootfs.FS) compiledTimes {
-	times := compiledTimes{}
-	for name, file := range r.All() {
-		if dir, base := path.Split(name); file.CompiledAt != 0 {
-			module, _, _ := strings.Cut(base, ".")
-			source := r.Follow(strings.TrimSuffix(dir, "__pycache__/") + module + ".py")
-			times[source] = append(times[source], file.CompiledAt)
+func pycTimesOf(tree rootfs.FS) pycTimes {
+	times := pycTimes{}
+	for name, file := range tree.All() {
+		if file.CompiledAt == 0 {
+			continue
 		}
+		source := tree.Follow(sourceOfPyc(name))
+		times[source] = append(times[source], file.CompiledAt)
 	}
 	return times
 }
 
-// tellApart reports whether Python would trust a .pyc of the source under one mtime and not under the other.
-func (c compiledTimes) tellApart(source string, a, b int64) bool {
-	return a != b && (slices.Contains(c[source], a) || slices.Contains(c[source], b))
+// sourceOfPyc returns lib/m.py for lib/__pycache__/m.cpython-311.pyc, or for lib/m.pyc.
+func sourceOfPyc(pyc string) string {
+	dir, base := path.Split(pyc)
+	module, _, _ := strings.Cut(base, ".")
+	return strings.TrimSuffix(dir, "__pycache__/") + module + ".py"
+}
+
+// mtimeMatters reports whether Python would use a .pyc of the source under one mtime and not under the other.
+func (p pycTimes) mtimeMatters(source string, a, b int64) bool {
+	if a == b {
+		return false
+	}
+	return slices.Contains(p[source], a) || slices.Contains(p[source], b)
 }
