@@ -10,93 +10,135 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// chunkSize trades what a job fetches for nothing against the layer's size: see docs/how-it-works/benchmarks.md.
+// chunkSize trades the bytes that a job fetches needlessly against the layer's size:
+// see docs/how-it-works/benchmarks.md.
 const chunkSize = 1 << 20
 
 var encoder = sync.OnceValue(func() *zstd.Encoder {
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(chunkSize), zstd.WithLowerEncoderMem(true)) // The options are valid.
+	e, _ := zstd.NewWriter(nil, // It fails only for invalid options.
+		zstd.WithEncoderCRC(false), // A chunk has its digest.
+		zstd.WithWindowSize(chunkSize),
+		zstd.WithLowerEncoderMem(true),
+	)
 	return e
 })
 
-// frames compresses pieces as frames of their own, a batch of them on each core, and writes them in order.
-type frames struct {
+// frameWriter compresses zstd frames on every core, and writes them in order.
+// Most frames are small, so a goroutine takes a batch of them.
+type frameWriter struct {
 	out     io.Writer
-	written int64
-	filling *batch
-	pending []*batch // oldest first
+	offset  int64    // how many bytes have been written to out
+	current *batch   // being filled
+	pending []*batch // being compressed, oldest first
 }
 
+// A batch is a run of frames, with their bytes back to back.
 type batch struct {
-	plain, packed []byte
-	pieces        []piece
-	done          sync.WaitGroup
+	frames     []frame
+	plain      []byte
+	compressed []byte
+	done       sync.WaitGroup
 }
 
-// piece is the content of one frame. If that is a chunk, its entries learn where it lands.
-type piece struct {
-	size, packedSize int
-	file, chunk      *entry
+type frame struct {
+	size           int
+	compressedSize int
+
+	// A frame with a file's content has these. The writer fills in their offsets and the chunk's digest.
+	file  *entry
+	chunk *entry
 }
 
-// room returns the bytes of the next piece, for the caller to fill.
-func (f *frames) room(p piece) ([]byte, error) {
-	if len(f.filling.plain) >= chunkSize {
-		if f.submit(); len(f.pending) > 2*runtime.GOMAXPROCS(0) {
-			if err := f.writeOldest(); err != nil {
+func newFrameWriter(out io.Writer) *frameWriter {
+	return &frameWriter{out: out, current: &batch{}}
+}
+
+// reserve adds a frame, and returns its bytes, which the caller must fill before it adds another.
+func (w *frameWriter) reserve(f frame) ([]byte, error) {
+	if len(w.current.plain) >= chunkSize {
+		w.submit()
+		if len(w.pending) > 2*runtime.GOMAXPROCS(0) {
+			if err := w.writeOldest(); err != nil {
 				return nil, err
 			}
 		}
 	}
-	b, start := f.filling, len(f.filling.plain)
-	b.plain, b.pieces = slices.Grow(b.plain, p.size)[:start+p.size], append(b.pieces, p)
+
+	b := w.current
+	start := len(b.plain)
+	b.plain = slices.Grow(b.plain, f.size)[:start+f.size]
+	b.frames = append(b.frames, f)
 	return b.plain[start:], nil
 }
 
-// Write makes a frame of bytes that are no file's content.
-func (f *frames) Write(p []byte) (int, error) {
-	if len(p) == 0 {
-		return 0, nil
+// add adds a frame of bytes that are no file's content.
+func (w *frameWriter) add(data []byte) error {
+	if len(data) == 0 {
+		return nil
 	}
-	room, err := f.room(piece{size: len(p)})
-	return copy(room, p), err
-}
-
-func (f *frames) submit() {
-	b := f.filling
-	b.done.Go(func() {
-		rest := b.plain
-		for i, p := range b.pieces {
-			before := len(b.packed)
-			b.packed = encoder().EncodeAll(rest[:p.size], b.packed)
-			if p.chunk != nil && p.chunk.ChunkSize > 0 {
-				p.chunk.ChunkDigest = digest.FromBytes(rest[:p.size])
-			}
-			b.pieces[i].packedSize, rest = len(b.packed)-before, rest[p.size:]
-		}
-	})
-	f.pending, f.filling = append(f.pending, b), &batch{}
-}
-
-// writeOldest waits for a batch, and makes its buffers those to fill next.
-func (f *frames) writeOldest() error {
-	b := f.pending[0]
-	b.done.Wait()
-	for _, p := range b.pieces {
-		if p.chunk != nil {
-			p.chunk.Offset, p.file.EndOffset = f.written, f.written+int64(p.packedSize)
-		}
-		f.written += int64(p.packedSize)
+	buffer, err := w.reserve(frame{size: len(data)})
+	if err != nil {
+		return err
 	}
-	_, err := f.out.Write(b.packed)
-	f.pending, f.filling = f.pending[1:], &batch{plain: b.plain[:0], packed: b.packed[:0]}
-	return err
+	copy(buffer, data)
+	return nil
 }
 
-func (f *frames) flush() error {
-	for f.submit(); len(f.pending) > 0; {
-		if err := f.writeOldest(); err != nil {
+// flush writes all frames that have been added.
+func (w *frameWriter) flush() error {
+	w.submit()
+	for len(w.pending) > 0 {
+		if err := w.writeOldest(); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// submit starts to compress the current batch, and begins a new one.
+func (w *frameWriter) submit() {
+	b := w.current
+	b.done.Go(b.compress)
+	w.pending = append(w.pending, b)
+	w.current = &batch{}
+}
+
+func (b *batch) compress() {
+	rest := b.plain
+	for i := range b.frames {
+		f := &b.frames[i]
+		content := rest[:f.size]
+		rest = rest[f.size:]
+
+		start := len(b.compressed)
+		b.compressed = encoder().EncodeAll(content, b.compressed)
+		f.compressedSize = len(b.compressed) - start
+
+		// A file's only chunk has no size or digest of its own.
+		if f.chunk != nil && f.chunk.ChunkSize > 0 {
+			f.chunk.ChunkDigest = digest.FromBytes(content)
+		}
+	}
+}
+
+// writeOldest waits for the oldest pending batch and writes it.
+// The current batch must be empty: it is replaced, to reuse the buffers.
+func (w *frameWriter) writeOldest() error {
+	b := w.pending[0]
+	w.pending = w.pending[1:]
+	b.done.Wait()
+
+	for _, f := range b.frames {
+		end := w.offset + int64(f.compressedSize)
+		if f.chunk != nil {
+			f.chunk.Offset = w.offset
+			f.file.EndOffset = end
+		}
+		w.offset = end
+	}
+	if _, err := w.out.Write(b.compressed); err != nil {
+		return err
+	}
+	w.current = &batch{plain: b.plain[:0], compressed: b.compressed[:0]}
 	return nil
 }

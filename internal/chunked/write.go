@@ -4,8 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc64"
@@ -17,173 +15,194 @@ import (
 	"github.com/vbatts/tar-split/tar/storage"
 )
 
-const (
-	skippableMagic = 0x184d2a50
-	footerMagic    = "GNUlInUx"
-	tableKind      = 1
-)
+// readBufferSize spares the source a read for each 512-byte block of the tar stream.
+const readBufferSize = 64 << 10
+
+// Write compresses a tar stream, byte for byte, and returns the annotations of its layer.
+// A layer with an entry that the format cannot describe gets no table, and an annotation that says why.
+func Write(out io.Writer, layer io.Reader) (map[string]string, error) {
+	w := newWriter(out, layer)
+	if err := w.writeFiles(); err != nil {
+		return nil, err
+	}
+	if err := w.writeRest(); err != nil {
+		return nil, err
+	}
+	if err := w.frames.flush(); err != nil {
+		return nil, err
+	}
+	if w.unlisted != "" {
+		return map[string]string{unlistedAnnotation: w.unlisted}, nil
+	}
+	return writeTrailer(out, w.frames.offset, w.entries, w.tarSplit.Bytes())
+}
 
 // writer turns one tar stream into frames.
 type writer struct {
-	frames
-	source  io.Reader
-	between bytes.Buffer // what has been read since the last file's content
-	table   table
-	// split is all of the stream but the files' content. Podman needs it to put the layer together again.
-	split  bytes.Buffer
-	packer storage.Packer
+	source io.Reader
+	frames *frameWriter
+
+	// segment holds the headers and padding that have been read since the last file's content.
+	segment bytes.Buffer
+	entries []*entry
+	// tarSplit records all of the stream but the files' content. Podman needs it to reassemble the layer.
+	tarSplit bytes.Buffer
+	packer   storage.Packer // writes to tarSplit
+
+	// unlisted is why the layer gets no table, once that is known.
+	unlisted string
 }
 
-// Write compresses a tar stream, byte for byte, and returns the annotations of its layer.
-func Write(out io.Writer, layer io.Reader) (map[string]string, error) {
-	w := &writer{frames: frames{out: out, filling: &batch{}}, source: bufio.NewReaderSize(layer, 64<<10), table: table{Version: 1, Entries: []*entry{}}}
-	w.packer = storage.NewJSONPacker(&w.split)
-	unlisted, err := w.writeFiles()
-	if err != nil {
-		return nil, err
+func newWriter(out io.Writer, layer io.Reader) *writer {
+	w := &writer{
+		source:  bufio.NewReaderSize(layer, readBufferSize),
+		frames:  newFrameWriter(out),
+		entries: []*entry{}, // The table must have a list, and not null.
 	}
+	w.packer = storage.NewJSONPacker(&w.tarSplit)
+	return w
+}
+
+// writeFiles writes the archive's entries. At the first that a table cannot list, it sets w.unlisted and stops.
+func (w *writer) writeFiles() error {
+	recorder := &recordingReader{source: w.source, record: &w.segment}
+	archive := tar.NewReader(recorder)
 	for {
-		_, ended := io.CopyN(&w.between, w.source, chunkSize)
-		if ended != nil && !errors.Is(ended, io.EOF) {
-			return nil, ended
-		}
-		if err := w.writeBetween(unlisted == ""); err != nil {
-			return nil, err
-		}
-		if ended != nil {
-			break
-		}
-	}
-	if err := w.flush(); err != nil || unlisted != "" {
-		return map[string]string{unlistedAnnotation: unlisted}, err
-	}
-	return w.writeTables()
-}
-
-// writeFiles stops at the first entry that the format cannot describe, and says why.
-func (w *writer) writeFiles() (unlisted string, err error) {
-	tee := &switchedTee{source: w.source, copy: &w.between}
-	for archive := tar.NewReader(tee); ; {
-		tee.on = true
+		recorder.on = true
 		header, err := archive.Next()
+		recorder.on = false
 		if errors.Is(err, io.EOF) {
-			return "", nil
-		} else if err != nil {
-			return "", err
+			return nil
 		}
-		if why := whyUnlisted(header); why != "" {
-			return fmt.Sprintf("%+q %s", header.Name, why), nil
+		if err != nil {
+			return err
 		}
-		if err := w.writeBetween(true); err != nil {
-			return "", err
+		if reason := whyUnlisted(header); reason != "" {
+			w.unlisted = fmt.Sprintf("%+q %s", header.Name, reason)
+			return nil
 		}
-		tee.on = false
-		if err := w.writeFile(header, archive); errors.Is(err, storage.ErrDuplicatePath) {
-			return fmt.Sprintf("%+q is in it twice", header.Name), nil
-		} else if err != nil {
-			return "", err
+
+		if err := w.writeSegment(); err != nil {
+			return err
+		}
+		err = w.writeFile(header, archive)
+		if errors.Is(err, storage.ErrDuplicatePath) {
+			w.unlisted = fmt.Sprintf("%+q is in it twice", header.Name)
+			return nil
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
+// whyUnlisted says why a table cannot list an entry, or returns "".
 func whyUnlisted(h *tar.Header) string {
-	names := h.Name + "/" + h.Linkname
+	validNames := utf8.ValidString(h.Name) && utf8.ValidString(h.Linkname)
 	for key := range h.PAXRecords {
-		if names += "/" + key; strings.HasPrefix(key, "GNU.sparse.") {
+		if strings.HasPrefix(key, "GNU.sparse.") {
 			return "is stored with holes"
+		}
+		if !utf8.ValidString(key) {
+			validNames = false
 		}
 	}
 	switch {
 	case typeNames[h.Typeflag] == "":
 		return "is of a kind that a table of contents cannot list"
-	case !utf8.ValidString(names):
+	case !validNames:
 		return "has a name that is not UTF-8"
-	case h.ModTime.Year() < 0 || h.ModTime.Year() > 9998:
+	case h.ModTime.Year() < 0 || h.ModTime.Year() > 9998: // JSON has four digits for a year.
 		return "has a time that a table of contents cannot hold"
+	default:
+		return ""
 	}
-	return ""
 }
 
-func (w *writer) writeBetween(listed bool) error {
-	defer w.between.Reset()
-	if listed && w.between.Len() > 0 {
-		if _, err := w.packer.AddEntry(storage.Entry{Type: storage.SegmentType, Payload: w.between.Bytes()}); err != nil {
-			return err
-		}
-	}
-	_, err := w.Write(w.between.Bytes())
-	return err
-}
-
-func (w *writer) writeFile(header *tar.Header, content io.Reader) error {
-	file, part := entryOf(header), storage.Entry{Type: storage.FileType, Size: header.Size}
-	part.SetName(header.Name)
-	w.table.Entries = append(w.table.Entries, file)
-	sum, crc := digest.SHA256.Digester(), crc64.New(storage.CRCTable)
-	for at := int64(0); at < header.Size && header.Typeflag == tar.TypeReg; at += chunkSize {
-		chunk, size := file, min(chunkSize, header.Size-at)
-		if at > 0 {
-			chunk = &entry{Type: chunkType, Name: file.Name, ChunkOffset: at}
-			w.table.Entries = append(w.table.Entries, chunk)
-		}
-		if size < header.Size {
-			chunk.ChunkSize = size
-		}
-		room, err := w.room(piece{size: int(size), file: file, chunk: chunk})
-		if err == nil {
-			_, err = io.ReadFull(content, room)
+// writeRest writes what writeFiles has left of the stream.
+func (w *writer) writeRest() error {
+	for {
+		_, err := io.CopyN(&w.segment, w.source, chunkSize)
+		if errors.Is(err, io.EOF) {
+			return w.writeSegment()
 		}
 		if err != nil {
 			return err
 		}
-		sum.Hash().Write(room)
-		crc.Write(room)
-		file.Digest, part.Payload = sum.Digest(), crc.Sum(nil)
+		if err := w.writeSegment(); err != nil {
+			return err
+		}
 	}
-	_, err := w.packer.AddEntry(part)
+}
+
+// writeSegment writes w.segment as a frame, and empties it.
+func (w *writer) writeSegment() error {
+	defer w.segment.Reset()
+	data := w.segment.Bytes()
+	if w.unlisted == "" && len(data) > 0 {
+		if _, err := w.packer.AddEntry(storage.Entry{Type: storage.SegmentType, Payload: data}); err != nil {
+			return err
+		}
+	}
+	return w.frames.add(data)
+}
+
+// writeFile writes a file's content, and records the file in the table and in the tar-split.
+func (w *writer) writeFile(header *tar.Header, content io.Reader) error {
+	file := newEntry(header)
+	w.entries = append(w.entries, file)
+	splitEntry := storage.Entry{Type: storage.FileType, Size: header.Size}
+	splitEntry.SetName(header.Name)
+
+	if header.Typeflag == tar.TypeReg && header.Size > 0 {
+		digester := digest.SHA256.Digester()
+		crc := crc64.New(storage.CRCTable)
+		if err := w.writeChunks(file, io.TeeReader(content, io.MultiWriter(digester.Hash(), crc))); err != nil {
+			return err
+		}
+		file.Digest = digester.Digest()
+		splitEntry.Payload = crc.Sum(nil)
+	}
+
+	_, err := w.packer.AddEntry(splitEntry)
 	return err
 }
 
-// writeTables ends the layer with three frames that a decoder skips: the table, the split, and where those two are.
-func (w *writer) writeTables() (map[string]string, error) {
-	split := encoder().EncodeAll(w.split.Bytes(), nil)
-	w.table.SplitDigest = digest.FromBytes(split)
-	text, err := json.Marshal(w.table)
-	if err != nil {
-		return nil, err
+// writeChunks writes a frame for each chunk of a file. The file's own entry describes the first one.
+func (w *writer) writeChunks(file *entry, content io.Reader) error {
+	for offset := int64(0); offset < file.Size; offset += chunkSize {
+		chunk := file
+		if offset > 0 {
+			chunk = &entry{Type: chunkType, Name: file.Name, ChunkOffset: offset}
+			w.entries = append(w.entries, chunk)
+		}
+		size := min(chunkSize, file.Size-offset)
+		if size < file.Size {
+			chunk.ChunkSize = size
+		}
+
+		buffer, err := w.frames.reserve(frame{size: int(size), file: file, chunk: chunk})
+		if err != nil {
+			return err
+		}
+		if _, err := io.ReadFull(content, buffer); err != nil {
+			return err
+		}
 	}
-	contents := encoder().EncodeAll(text, nil)
-	var end []byte
-	skippable := func(content []byte) (start int) {
-		end = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(end, skippableMagic), uint32(len(content)))
-		start, end = int(w.written)+len(end), append(end, content...)
-		return start
-	}
-	contentsAt, splitAt := skippable(contents), skippable(split)
-	var footer []byte
-	for _, n := range []int{contentsAt, len(contents), len(text), tableKind, splitAt, len(split), w.split.Len()} {
-		footer = binary.LittleEndian.AppendUint64(footer, uint64(n))
-	}
-	skippable(append(footer, footerMagic...))
-	_, err = w.out.Write(end)
-	return map[string]string{
-		checksumAnnotation: digest.FromBytes(contents).String(),
-		positionAnnotation: fmt.Sprintf("%d:%d:%d:%d", contentsAt, len(contents), len(text), tableKind),
-		splitAnnotation:    fmt.Sprintf("%d:%d:%d", splitAt, len(split), w.split.Len()),
-	}, err
+	return nil
 }
 
-// switchedTee copies what is read while it is on.
-type switchedTee struct {
+// recordingReader copies to record what is read while it is on.
+type recordingReader struct {
 	source io.Reader
-	copy   *bytes.Buffer
+	record *bytes.Buffer
 	on     bool
 }
 
-func (t *switchedTee) Read(p []byte) (int, error) {
-	n, err := t.source.Read(p)
-	if t.on {
-		t.copy.Write(p[:n])
+func (r *recordingReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if r.on {
+		r.record.Write(p[:n])
 	}
 	return n, err
 }
