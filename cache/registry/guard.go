@@ -7,15 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"runtime"
-	"strconv"
 	"time"
-
-	"github.com/imgkey/imgkey/cache"
 )
 
 var (
@@ -23,18 +18,24 @@ var (
 	errPlainHTTP = errors.New("refusing plain HTTP: pass --insecure-registry to allow it")
 )
 
-// slowestCopy is the bytes a second that a registry is allowed for storing an upload, which it may do before it answers.
-const slowestCopy = 5 << 20
+// minStoreRate is the bytes a second at which a registry must store an upload, which it may do before it answers.
+const minStoreRate = 5 << 20
 
-type storedKey struct{}
+type storeSizeKey struct{}
 
-// withStored tells the guard how many bytes a request has the registry store.
-func withStored(ctx context.Context, size int64) context.Context {
-	return context.WithValue(ctx, storedKey{}, time.Duration(size/slowestCopy)*time.Second)
+// withStoreSize tells the guard how many bytes the registry has to store for a request.
+func withStoreSize(ctx context.Context, size int64) context.Context {
+	return context.WithValue(ctx, storeSizeKey{}, size)
 }
 
-// guard is the transport under the authentication, so that it also sees the handshake and the token requests.
-// It limits each request's time without progress, and turns "try later" into an error that says when.
+// storeTime returns the extra time that the registry gets to answer a request.
+func storeTime(ctx context.Context) time.Duration {
+	size, _ := ctx.Value(storeSizeKey{}).(int64)
+	return time.Duration(size/minStoreRate) * time.Second
+}
+
+// guard is an HTTP transport that refuses plain HTTP, limits each request's time without progress, and turns
+// "try later" into a busyError. It lies below the authentication, so it sees the handshake and token requests too.
 type guard struct {
 	inner    http.RoundTripper
 	insecure bool
@@ -42,136 +43,152 @@ type guard struct {
 }
 
 func newGuard(insecure bool, timeout time.Duration) *guard {
-	// With a TLS config of its own the transport keeps to HTTP/1.1, so parallel ranges get a connection each.
-	return &guard{insecure: insecure, timeout: timeout, inner: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		TLSClientConfig:     &tls.Config{InsecureSkipVerify: insecure, RootCAs: roots()}, //nolint:gosec // The user asked for it.
+	inner := &http.Transport{
+		Proxy: http.ProxyFromEnvironment,
+		// Setting this also keeps the transport to HTTP/1.1, so parallel ranges get a connection each.
+		TLSClientConfig: &tls.Config{
+			InsecureSkipVerify: insecure, //nolint:gosec // The user asked for it.
+			RootCAs:            rootCAs(),
+		},
 		MaxIdleConnsPerHost: Parallelism,
 		IdleConnTimeout:     30 * time.Second,
 		DisableCompression:  true,
 		WriteBufferSize:     64 << 10,
-	}}
+	}
+	return &guard{inner: inner, insecure: insecure, timeout: timeout}
 }
 
-// roots adds the authorities of SSL_CERT_FILE on macOS, where Go overlooks it. It is nil for the system's alone.
-func roots() *x509.CertPool {
+// rootCAs adds the authorities in SSL_CERT_FILE on macOS, where Go ignores that variable.
+// Elsewhere it returns nil, which means Go's default.
+func rootCAs() *x509.CertPool {
 	file := os.Getenv("SSL_CERT_FILE")
 	if runtime.GOOS != "darwin" || file == "" {
 		return nil
 	}
 	pool, err := x509.SystemCertPool()
-	if added, unreadable := os.ReadFile(file); err == nil && unreadable == nil {
-		pool.AppendCertsFromPEM(added)
+	if err != nil {
+		return nil
+	}
+	if pem, err := os.ReadFile(file); err == nil {
+		pool.AppendCertsFromPEM(pem)
 	}
 	return pool
 }
 
-func isLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
-}
-
-func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Scheme == "http" && !g.insecure && !isLoopback(req.URL.Host) {
+// RoundTrip implements http.RoundTripper.
+func (g *guard) RoundTrip(original *http.Request) (*http.Response, error) {
+	if original.URL.Scheme == "http" && !g.insecure && !isLoopback(original.URL.Host) {
 		return nil, errPlainHTTP
 	}
-	storing, _ := req.Context().Value(storedKey{}).(time.Duration)
-	ctx, cancel := context.WithCancelCause(req.Context())
-	original, limit := req, g.timeout
-	req = req.Clone(ctx)
-	if req.GetBody != nil {
-		// The authentication may be sending this request for the second time, with its body used up.
-		var err error
-		if req.Body != nil {
-			req.Body.Close()
-		}
-		if req.Body, err = req.GetBody(); err != nil {
-			cancel(nil)
-			return nil, err
-		}
+	ctx, cancel := context.WithCancelCause(original.Context())
+	req, err := cloneWithFreshBody(ctx, original)
+	if err != nil {
+		cancel(nil)
+		return nil, err
 	}
-	watchdog := time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w for %s", errStalled, limit)) })
-	finish := func() { watchdog.Stop(); cancel(nil) }
-	if req.Body != nil && req.Body != http.NoBody {
-		req.Body = cache.ReadCloser(&watched{Reader: req.Body, watchdog: watchdog, limit: limit, sending: true, storing: storing}, req.Body.Close)
+
+	dog := startWatchdog(g.timeout, cancel)
+	if req.Body == nil || req.Body == http.NoBody {
+		dog.restart(storeTime(ctx))
 	} else {
-		watchdog.Reset(limit + storing)
+		req.Body = &requestBody{ReadCloser: req.Body, dog: dog, storeTime: storeTime(ctx)}
 	}
+
 	resp, err := g.inner.RoundTrip(req)
 	if err != nil {
-		finish()
+		dog.close()
 		return nil, err
 	}
 	if isBusy(resp) {
 		resp.Body.Close()
-		finish()
-		return nil, busyError{resp.StatusCode, resp.Status, retryAfter(resp.Header)}
+		dog.close()
+		return nil, newBusyError(resp)
 	}
-	watchdog.Stop()
-	body := resp.Body
+	dog.pause()
 	resp.Request = original
-	resp.Body = cache.ReadCloser(&watched{Reader: body, watchdog: watchdog, limit: limit}, func() error {
-		defer finish()
-		return body.Close()
-	})
+	resp.Body = &responseBody{body: resp.Body, dog: dog}
 	return resp, nil
 }
 
-// watched runs the watchdog only while it is the registry that keeps us waiting: during a read of its answer,
-// and between the reads of what we send.
-type watched struct {
-	io.Reader
-	watchdog *time.Timer
-	limit    time.Duration
-	sending  bool
-	storing  time.Duration // added to the limit once all is sent
+// cloneWithFreshBody opens the request's body again, because the authentication may be sending the request for
+// the second time, with its body used up.
+func cloneWithFreshBody(ctx context.Context, req *http.Request) (*http.Request, error) {
+	clone := req.Clone(ctx)
+	if req.GetBody == nil {
+		return clone, nil
+	}
+	if req.Body != nil {
+		req.Body.Close()
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return nil, err
+	}
+	clone.Body = body
+	return clone, nil
 }
 
-func (w *watched) Read(p []byte) (int, error) {
-	if !w.sending {
-		w.watchdog.Reset(w.limit)
-		defer w.watchdog.Stop()
-		return w.Reader.Read(p)
-	}
-	w.watchdog.Stop()
-	n, err := w.Reader.Read(p)
+// A watchdog cancels a request that makes no progress. It runs only while we are waiting for the registry,
+// so that a slow disk or a slow consumer is not taken for a stall.
+type watchdog struct {
+	timer   *time.Timer
+	timeout time.Duration
+	cancel  context.CancelCauseFunc
+}
+
+func startWatchdog(timeout time.Duration, cancel context.CancelCauseFunc) *watchdog {
+	timer := time.AfterFunc(timeout, func() {
+		cancel(fmt.Errorf("%w for %s", errStalled, timeout))
+	})
+	return &watchdog{timer: timer, timeout: timeout, cancel: cancel}
+}
+
+// restart gives the registry a whole timeout from now, and extra.
+func (w *watchdog) restart(extra time.Duration) {
+	w.timer.Reset(w.timeout + extra)
+}
+
+func (w *watchdog) pause() {
+	w.timer.Stop()
+}
+
+// close releases the request's context.
+func (w *watchdog) close() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
+
+// requestBody runs the watchdog between reads, while the transport is sending what it has read.
+type requestBody struct {
+	io.ReadCloser
+	dog       *watchdog
+	storeTime time.Duration
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	b.dog.pause()
+	n, err := b.ReadCloser.Read(p)
 	if err == io.EOF {
-		w.watchdog.Reset(w.limit + w.storing)
+		b.dog.restart(b.storeTime)
 	} else {
-		w.watchdog.Reset(w.limit)
+		b.dog.restart(0)
 	}
 	return n, err
 }
 
-// busyError is an answer that says to try later.
-type busyError struct {
-	code   int
-	status string
-	after  time.Duration
+// responseBody runs the watchdog during reads.
+type responseBody struct {
+	body io.ReadCloser
+	dog  *watchdog
 }
 
-func (e busyError) Error() string { return e.status }
-
-func isBusy(resp *http.Response) bool {
-	switch resp.StatusCode {
-	case http.StatusTooManyRequests, http.StatusRequestTimeout:
-		return true
-	case http.StatusForbidden: // GitHub's way of saying 429
-		return resp.Header.Get("Retry-After") != "" || resp.Header.Get("X-Ratelimit-Remaining") == "0"
-	default:
-		return resp.StatusCode >= http.StatusInternalServerError && resp.StatusCode != http.StatusNotImplemented
-	}
+func (b *responseBody) Read(p []byte) (int, error) {
+	b.dog.restart(0)
+	defer b.dog.pause()
+	return b.body.Read(p)
 }
 
-func retryAfter(header http.Header) time.Duration {
-	if seconds, err := strconv.Atoi(header.Get("Retry-After")); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return time.Until(at)
-	}
-	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
-		return time.Until(time.Unix(reset, 0))
-	}
-	return 0
+func (b *responseBody) Close() error {
+	defer b.dog.close()
+	return b.body.Close()
 }

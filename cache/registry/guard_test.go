@@ -48,7 +48,7 @@ func TestOnlyALargeUploadMayBeSlowToStore(t *testing.T) {
 		g := &guard{inner: slowServer(5 * time.Minute), timeout: DefaultTimeout}
 		for _, size := range []int64{1 << 10, 10 << 30} {
 			for _, body := range []io.Reader{http.NoBody, strings.NewReader("the upload")} {
-				err := through(g, httptest.NewRequestWithContext(withStored(t.Context(), size), http.MethodPut, "https://localhost/v2/", body))
+				err := through(g, httptest.NewRequestWithContext(withStoreSize(t.Context(), size), http.MethodPut, "https://localhost/v2/", body))
 				if errors.Is(err, errStalled) != (size == 1<<10) {
 					t.Errorf("%d bytes: got %v", size, err)
 				}

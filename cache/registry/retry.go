@@ -8,12 +8,8 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -21,50 +17,59 @@ import (
 )
 
 const (
-	attempts = 5
-	// longestWait is the most that a Retry-After is honoured for. Past it, failing is kinder than idling.
-	longestWait = 2 * time.Minute
-	// Parallelism is how many small requests may be under way to one registry.
-	Parallelism = 64
+	maxAttempts = 5
+	// attemptsPerStall is what a stall counts as. It has taken a whole timeout, so it gets only one more try.
+	attemptsPerStall = 3
+	// maxRetryAfter is the longest Retry-After that is honoured. Beyond it, a job is better off failing.
+	maxRetryAfter = 2 * time.Minute
 )
 
-// transient marks a refusal that a new attempt may not meet.
-type transient struct{ error }
-
-func (t transient) Unwrap() error { return t.error }
-
-// retry runs an operation on a repository until it succeeds, fails for good, or has used its attempts.
-// What fails is of kind fault.ErrRegistry, or else is cache.ErrNotFound or no fault of the registry's.
+// retry runs an operation on a repository until it succeeds, fails for good, or has used up its attempts.
+// Its error is of kind fault.ErrRegistry and starts with doing, unless it is a miss or not the registry's fault.
 func (c *Client) retry(ctx context.Context, repo, doing string, operation func() error) error {
 	_, h, err := c.repository(repo)
 	if err != nil {
 		return err
 	}
-	backoff, renewed := c.options.Timeout/100, false
-	for attempt := 1; ; attempt++ {
+
+	backoff := c.options.Timeout / 100
+	attempts := 0
+	renewed := false
+	for {
 		err := operation()
-		_, local := errors.AsType[*fs.PathError](err)
-		switch {
-		case ctx.Err() != nil && err != nil:
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		case err == nil || local || errors.Is(err, cache.ErrNotFound):
+		}
+		if errors.Is(err, cache.ErrNotFound) || isFileError(err) {
 			return err
-		case IsDenied(err) && !renewed:
-			h.renew(ctx)
+		}
+
+		if IsDenied(err) && !renewed {
+			h.renewCredentials(ctx)
+			c.sessions.Clear() // Their tokens may have expired, even the anonymous ones.
 			renewed = true
-			c.sessions.Clear() // Their tokens may have expired, even those given to no one in particular.
+			attempts++
 			continue
-		case errors.Is(err, errStalled):
-			attempt += 2 // A stall has cost a whole time limit already, so it gets one more try.
 		}
+		if errors.Is(err, errStalled) {
+			attempts += attemptsPerStall
+		} else {
+			attempts++
+		}
+
 		busy, _ := errors.AsType[busyError](err)
-		if busy.after > longestWait {
-			return fault.Registry("%s: %w, and the registry asks to wait for %s", doing, err, busy.after.Round(time.Second))
+		if busy.retryAfter > maxRetryAfter {
+			return fault.Registry("%s: %w, and the registry asks to wait for %s",
+				doing, err, busy.retryAfter.Round(time.Second))
 		}
-		if attempt >= attempts || isFinal(err) {
+		if attempts >= maxAttempts || isPermanent(err) {
 			return fault.Registry("%s: %w%s", doing, err, advice(h, err))
 		}
-		wait := max(busy.after, backoff+rand.N(backoff+1))
+
+		wait := max(busy.retryAfter, backoff+rand.N(backoff+1))
 		c.options.Log.Debugf("%s: %v; trying again in %s", doing, err, wait.Round(time.Millisecond))
 		if err := proc.Sleep(ctx, wait); err != nil {
 			return err
@@ -73,49 +78,68 @@ func (c *Client) retry(ctx context.Context, repo, doing string, operation func()
 	}
 }
 
-func status(err error) int {
-	if refused, ok := errors.AsType[*transport.Error](err); ok {
-		return refused.StatusCode
+// retryExchange is exchange with retries.
+func (c *Client) retryExchange(ctx context.Context, doing string, r request) (reply, error) {
+	var result reply
+	err := c.retry(ctx, r.repo, doing, func() error {
+		var err error
+		result, err = c.exchange(ctx, r)
+		return err
+	})
+	return result, err
+}
+
+// retryWrite is retry for an operation to which "not found" is a failure like any other, and not a miss.
+func (c *Client) retryWrite(ctx context.Context, repo, doing string, operation func() error) error {
+	err := c.retry(ctx, repo, doing, operation)
+	if errors.Is(err, cache.ErrNotFound) {
+		return fault.Registry("%s: %w", doing, withoutNotFound(err))
 	}
-	return 0
+	return err
 }
 
-func hasCode(err error, code transport.ErrorCode) bool {
-	refused, ok := errors.AsType[*transport.Error](err)
-	return ok && slices.ContainsFunc(refused.Errors, func(d transport.Diagnostic) bool { return d.Code == code })
+// isFileError reports whether an error comes from this machine's files, as when the disk is full.
+func isFileError(err error) bool {
+	_, ok := errors.AsType[*fs.PathError](err)
+	return ok
 }
 
-// IsDenied reports whether the registry refused for want of rights.
-func IsDenied(err error) bool {
-	return status(err) == http.StatusUnauthorized || status(err) == http.StatusForbidden
+func isBadCertificate(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
 }
 
-// IsUnsupported reports whether the registry refused a manifest for its media type.
-func IsUnsupported(err error) bool { return status(err) == http.StatusUnsupportedMediaType }
+func isUnreachable(err error) bool {
+	_, ok := errors.AsType[*net.OpError](err)
+	return ok || strings.Contains(err.Error(), "dial tcp") // The handshake may keep only an error's text.
+}
 
-func isFinal(err error) bool {
-	if _, ok := errors.AsType[transient](err); ok {
+// isPermanent reports whether another attempt would fail in the same way.
+func isPermanent(err error) bool {
+	if _, ok := errors.AsType[transientError](err); ok {
 		return false
 	}
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	dns, isDNS := errors.AsType[*net.DNSError](err)
-	return status(err) != 0 || badCertificate || isDNS && dns.IsNotFound || errors.Is(err, errPlainHTTP)
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return true
+	}
+	return status(err) != 0 || isBadCertificate(err) || errors.Is(err, errPlainHTTP)
 }
 
+// advice returns lines to append to an error's text that say what the user can do, or "".
 func advice(h *host, err error) string {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	switch {
+	case isBadCertificate(err):
 		return "\nname its certificate authority in SSL_CERT_FILE, or pass --insecure-registry"
-	}
-	if _, unreachable := errors.AsType[*net.OpError](err); unreachable || strings.Contains(err.Error(), "dial tcp") {
+	case isUnreachable(err):
 		return "\nthe registry cannot be reached: check its name and the network, or pass --offline to do without it"
-	}
-	if !IsDenied(err) {
+	case IsDenied(err):
+		text := fmt.Sprintf("\neither the credentials are missing or wrong (`docker login %s`), "+
+			"or the repository does not exist, which some registries answer in the same way", h.registry.RegistryStr())
+		if err := h.credentialsError(); err != nil {
+			text += fmt.Sprintf("\nlooking for credentials failed: %v", err)
+		}
+		return text
+	default:
 		return ""
 	}
-	text := fmt.Sprintf("\neither the credentials are missing or wrong (`docker login %s`), "+
-		"or the repository does not exist, which some registries answer in the same way", h.registry.RegistryStr())
-	if problem := h.credentialProblem(); problem != nil {
-		text += fmt.Sprintf("\nlooking for credentials failed: %v", problem)
-	}
-	return text
 }
