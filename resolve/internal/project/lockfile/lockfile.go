@@ -4,10 +4,7 @@ package lockfile
 import (
 	"bytes"
 	_ "crypto/sha256" // A digest is valid only if its algorithm is linked in.
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"go.yaml.in/yaml/v3"
@@ -23,13 +20,14 @@ const (
 
 	version = 1
 	banner  = "# Written by `imgkey lock`. Commit it; move its pins with `imgkey lock --update`.\n"
+	remedy  = "restore it, or delete it and run `imgkey lock`"
 )
 
 // Lock pins what a build takes from elsewhere.
 type Lock struct {
 	Version int               `yaml:"version"`
 	Hour    string            `yaml:"hour"`
-	Bases   map[string]string `yaml:"bases,omitempty"` // digests, by reference as written
+	Bases   map[string]string `yaml:"bases,omitempty"` // digests, by the reference as it is written
 	Sources map[string]Source `yaml:"sources,omitempty"`
 }
 
@@ -37,7 +35,7 @@ type Lock struct {
 type Source struct {
 	Git         string `yaml:"git"` // without credentials
 	Ref         string `yaml:"ref"`
-	From        string `yaml:"from,omitempty"` // the pin files of another source that gave Ref
+	From        string `yaml:"from,omitempty"` // the pin files, in another source, that gave Ref
 	VersionFile string `yaml:"version-file,omitempty"`
 	Commit      string `yaml:"commit"`
 	Version     string `yaml:"version,omitempty"`
@@ -45,22 +43,25 @@ type Source struct {
 
 // New returns an empty lock.
 func New() *Lock {
-	return &Lock{Version: version, Bases: map[string]string{}, Sources: map[string]Source{}}
+	return &Lock{
+		Version: version,
+		Bases:   map[string]string{},
+		Sources: map[string]Source{},
+	}
 }
 
-// Parse reads a lock.
+// Parse reads a lock, and checks its version and its pins.
 func Parse(text []byte) (*Lock, error) {
-	const remedy = "restore it, or delete it and run `imgkey lock`"
 	lock := &Lock{}
 	if err := yaml.Unmarshal(text, lock); err != nil {
 		return nil, fault.Invalid("%s: %w: %s", FileName, err, remedy)
 	}
 	if lock.Version != version {
-		return nil, fault.Invalid("%s has version %d, and this imgkey reads version %d: upgrade imgkey, or else %s", FileName, lock.Version, version, remedy)
+		return nil, fault.Invalid("%s has version %d, and this imgkey reads version %d: upgrade imgkey, or else %s",
+			FileName, lock.Version, version, remedy)
 	}
-	commit := regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 	for name, source := range lock.Sources {
-		if !commit.MatchString(source.Commit) {
+		if !isCommitID(source.Commit) {
 			return nil, fault.Invalid("%s: the commit of %s is %q: %s", FileName, name, source.Commit, remedy)
 		}
 	}
@@ -72,38 +73,21 @@ func Parse(text []byte) (*Lock, error) {
 	return lock, nil
 }
 
+// isCommitID reports whether text is a full SHA-1 or SHA-256, as git prints it.
+func isCommitID(text string) bool {
+	if len(text) != 40 && len(text) != 64 {
+		return false
+	}
+	return strings.Trim(text, "0123456789abcdef") == ""
+}
+
 // Text returns the file's content, with every mapping sorted.
 func (l *Lock) Text() ([]byte, error) {
 	text := bytes.NewBufferString(banner)
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
-	err := encoder.Encode(l)
-	return text.Bytes(), err
-}
-
-// Changes says how the pins differ from those of an older lock. The hour does not count.
-func (l *Lock) Changes(old *Lock) []string {
-	return append(
-		changes("source", old.Sources, l.Sources, func(s Source) string { return fmt.Sprintf("%s@%.12s", s.Ref, s.Commit) }),
-		changes("base", old.Bases, l.Bases, func(pin string) string { return fmt.Sprintf("%.19s", pin) })...,
-	)
-}
-
-func changes[T comparable](kind string, before, after map[string]T, show func(T) string) (lines []string) {
-	for _, name := range slices.Sorted(maps.Keys(after)) {
-		switch old, had := before[name]; {
-		case !had:
-			lines = append(lines, fmt.Sprintf("%s %s added: %s", kind, name, show(after[name])))
-		case show(old) != show(after[name]):
-			lines = append(lines, fmt.Sprintf("%s %s: %s → %s", kind, name, show(old), show(after[name])))
-		case old != after[name]:
-			lines = append(lines, fmt.Sprintf("%s %s: pinned afresh at %s", kind, name, show(old)))
-		}
+	if err := encoder.Encode(l); err != nil {
+		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(before)) {
-		if _, has := after[name]; !has {
-			lines = append(lines, fmt.Sprintf("%s %s removed", kind, name))
-		}
-	}
-	return lines
+	return text.Bytes(), nil
 }
