@@ -2,12 +2,8 @@ package gitsource
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
@@ -19,63 +15,62 @@ func Checkout(ctx context.Context, url, commit, dir string) error {
 	if err != nil {
 		return err
 	}
-	for _, args := range [][]string{
+	if err := r.checkout(ctx, commit); err != nil {
+		return r.errorf("fetching %s at %.12s: %v", url, commit, err)
+	}
+	return makeBuildContext(dir)
+}
+
+func (r *Remote) checkout(ctx context.Context, commit string) error {
+	err := r.runAll(ctx, [][]string{
 		{"fetch", "-q", "--no-tags", "--depth=1", "origin", commit},
 		{"checkout", "-q", "--detach", commit},
 		{"submodule", "update", "-q", "--init", "--recursive", "--depth=1", "--jobs=8"},
-	} {
-		if err := r.repo.Do(ctx, args...); err != nil {
-			return r.errorf("fetching %s at %.12s: %v", url, commit, err)
-		}
-	}
-	if err := r.fetchLargeFiles(ctx); err != nil {
-		return r.errorf("fetching %s at %.12s: %v", url, commit, err)
-	}
-	// BuildKit would apply the ignore file, and PyTorch's hides files that its build needs.
-	for _, name := range []string{".git", ".dockerignore"} {
-		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
-			return err
-		}
-	}
-	files, err := dockerctx.Walk(dockerctx.WorkTree(dir), ".")
+	})
 	if err != nil {
 		return err
 	}
-	isGit := func(file dockerctx.File) bool { return strings.HasSuffix(file.Path, "/.git") }
-	for _, file := range files {
-		if isGit(file) {
-			if err := os.Remove(filepath.Join(dir, file.Path)); err != nil {
-				return err
-			}
+	return r.fetchLargeFiles(ctx)
+}
+
+// runAll runs git commands until one fails.
+func (r *Remote) runAll(ctx context.Context, commands [][]string) error {
+	for _, args := range commands {
+		if err := r.repo.Do(ctx, args...); err != nil {
+			return err
 		}
 	}
-	return dockerctx.Normalize(dir, slices.DeleteFunc(files, isGit))
+	return nil
 }
 
-// Seal returns a digest of the names and stamps of a checkout's files. Any later write changes it.
-func Seal(dir string) (string, error) {
-	files, err := dockerctx.Walk(dockerctx.WorkTree(dir), ".")
-	hash := sha256.New()
-	for _, file := range files {
-		fmt.Fprintln(hash, file.Path, file.Kind, file.Target, file.Stamp.Size, file.Stamp.InodeChange)
+// makeBuildContext removes git's own files and the ignore file from a work tree, and normalizes the rest.
+func makeBuildContext(dir string) error {
+	if err := os.RemoveAll(filepath.Join(dir, ".git")); err != nil {
+		return err
 	}
-	return sealPrefix + hex.EncodeToString(hash.Sum(nil)), err
-}
-
-// sealPrefix sets apart the checkouts of the first release, which may hold Git LFS pointers and are fetched again.
-const sealPrefix = "2 "
-
-// IsSeal reports whether text is what Seal returns.
-func IsSeal(text []byte) bool { return strings.HasPrefix(string(text), sealPrefix) }
-
-// Freshen dates a checkout's files now, as a new checkout would, and returns its new seal.
-func Freshen(dir string) (string, error) {
-	files, err := dockerctx.Walk(dockerctx.WorkTree(dir), ".")
-	if err == nil {
-		err = dockerctx.Redate(dir, files)
+	// BuildKit would apply the ignore file, and PyTorch's hides files that its build needs.
+	if err := os.RemoveAll(filepath.Join(dir, ".dockerignore")); err != nil {
+		return err
 	}
+
+	files, err := listFiles(dir)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return Seal(dir)
+	var kept []dockerctx.File
+	for _, file := range files {
+		isSubmoduleLink := strings.HasSuffix(file.Path, "/.git")
+		if !isSubmoduleLink {
+			kept = append(kept, file)
+			continue
+		}
+		if err := os.Remove(filepath.Join(dir, file.Path)); err != nil {
+			return err
+		}
+	}
+	return dockerctx.Normalize(dir, kept)
+}
+
+func listFiles(dir string) ([]dockerctx.File, error) {
+	return dockerctx.Walk(dockerctx.WorkTree(dir), ".")
 }
