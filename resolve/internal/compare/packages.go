@@ -7,33 +7,75 @@ import (
 	"sync"
 )
 
-const (
-	dpkgStatus = "var/lib/dpkg/status"
-	// maxDatabase is many times that of a system with all of a desktop.
-	maxDatabase = 64 << 20
+// dpkgStatusPath is dpkg's database of packages.
+const dpkgStatusPath = "var/lib/dpkg/status"
+
+// conda and pip have each package's name and version in a path, so none of their files is read.
+var (
+	// condaPattern captures the name, and the version with the build, from ENV/conda-meta/NAME-VERSION-BUILD.json.
+	condaPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^.*/conda-meta/([^/]+)-([^-/]+-[^-/]+)\.json$`)
+	})
+	// pipPattern captures the name and the version from LIB/site-packages/NAME-VERSION.dist-info and the like.
+	pipPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^.*/(?:site|dist)-packages/([^-/]+)-([^-/]+)(?:-py[^/]+)?\.(?:dist|egg)-info$`)
+	})
 )
 
-// conda and pip have each package's name and version in a file's name, so nothing of theirs is read.
-var named = sync.OnceValue(func() map[string]*regexp.Regexp {
-	return map[string]*regexp.Regexp{
-		"conda": regexp.MustCompile(`^(.*)/conda-meta/([^/]+)-([^-/]+-[^-/]+)\.json$`),
-		"pip":   regexp.MustCompile(`^(.*)/(?:site|dist)-packages/([^-/]+)-([^-/]+)(?:-py[^/]+)?\.(?:dist|egg)-info$`),
-	}
-})
+// installed is a package in an image.
+type installed struct {
+	manager string
+	name    string
+	version string
+}
 
-// packagesIn returns versions by "MANAGER NAME". A package that several environments have gets all of its versions.
-func packagesIn(files listing, status []byte) map[string]string {
-	versions := map[string][]string{}
-	for file := range files {
-		for manager, pattern := range named() {
-			if !strings.HasSuffix(file, ".json") && !strings.HasSuffix(file, "-info") {
-				break
-			}
-			if parts := pattern.FindStringSubmatch(file); parts != nil {
-				versions[manager+" "+parts[2]] = append(versions[manager+" "+parts[2]], parts[3])
-			}
+// packagesIn returns the versions of an image's packages, by "MANAGER NAME".
+// A package that is in several environments gets all of its versions.
+func packagesIn(files listing, dpkgStatus []byte) map[string]string {
+	packages := debPackages(dpkgStatus)
+	for name := range files {
+		if p, ok := packageAt(name); ok {
+			packages = append(packages, p)
 		}
 	}
+
+	versions := map[string][]string{}
+	for _, p := range packages {
+		key := p.manager + " " + p.name
+		versions[key] = append(versions[key], p.version)
+	}
+	joined := map[string]string{}
+	for key, all := range versions {
+		slices.Sort(all)
+		joined[key] = strings.Join(slices.Compact(all), ", ")
+	}
+	return joined
+}
+
+// packageAt returns the conda or pip package whose record is at a path.
+// It looks at the suffix first, because an image has too many paths to match each against a pattern.
+func packageAt(path string) (installed, bool) {
+	switch {
+	case strings.HasSuffix(path, ".json"):
+		return matchPackage("conda", condaPattern(), path)
+	case strings.HasSuffix(path, "-info"):
+		return matchPackage("pip", pipPattern(), path)
+	default:
+		return installed{}, false
+	}
+}
+
+func matchPackage(manager string, pattern *regexp.Regexp, path string) (installed, bool) {
+	match := pattern.FindStringSubmatch(path)
+	if match == nil {
+		return installed{}, false
+	}
+	return installed{manager: manager, name: match[1], version: match[2]}, true
+}
+
+// debPackages returns the installed packages in dpkg's database, which has a paragraph of fields for each.
+func debPackages(status []byte) []installed {
+	var packages []installed
 	for paragraph := range strings.SplitSeq(string(status), "\n\n") {
 		fields := map[string]string{}
 		for line := range strings.Lines(paragraph) {
@@ -41,12 +83,8 @@ func packagesIn(files listing, status []byte) map[string]string {
 			fields[name] = strings.TrimSpace(value)
 		}
 		if strings.HasSuffix(fields["Status"], " installed") {
-			versions["deb "+fields["Package"]] = append(versions["deb "+fields["Package"]], fields["Version"])
+			packages = append(packages, installed{manager: "deb", name: fields["Package"], version: fields["Version"]})
 		}
 	}
-	joined := map[string]string{}
-	for name, all := range versions {
-		joined[name] = strings.Join(slices.Compact(slices.Sorted(slices.Values(all))), ", ")
-	}
-	return joined
+	return packages
 }
