@@ -23,7 +23,11 @@ const (
 	zstdMagic = "\x28\xb5\x2f\xfd"
 )
 
-var errNotOneImage = errors.New("the engine's archive does not list exactly one image")
+var (
+	errNoManifest = errors.New("the engine's archive of the image has no manifest.json: " +
+		"`docker save` ended early, or this engine writes a format that imgkey does not read")
+	errNotOneImage = errors.New("the engine's archive does not list exactly one image")
+)
 
 // Take is given a layer's tar stream as it leaves the engine, and returns a blob with the same content.
 // If it has such a blob already, it need not read the stream.
@@ -147,13 +151,13 @@ func (files savedFiles) image(ctx context.Context) (*cache.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := files.get(entry.Config)
+	config, err := files.blob(entry.Config)
 	if err != nil {
 		return nil, err
 	}
 	image := &cache.Image{Config: config}
 	for _, name := range entry.Layers {
-		layer, err := files.get(name)
+		layer, err := files.blob(name)
 		if err != nil {
 			return nil, err
 		}
@@ -164,9 +168,9 @@ func (files savedFiles) image(ctx context.Context) (*cache.Image, error) {
 
 // manifestEntry returns the only entry of the archive's manifest.json.
 func (files savedFiles) manifestEntry(ctx context.Context) (tarball.Descriptor, error) {
-	file, err := files.get(cache.DockerManifest)
-	if err != nil {
-		return tarball.Descriptor{}, err
+	file, ok := files[cache.DockerManifest]
+	if !ok {
+		return tarball.Descriptor{}, errNoManifest
 	}
 	raw, err := file.Bytes(ctx)
 	if err != nil {
@@ -182,7 +186,9 @@ func (files savedFiles) manifestEntry(ctx context.Context) (tarball.Descriptor, 
 	return entries[0], nil
 }
 
-func (files savedFiles) get(name string) (cache.Blob, error) {
+// blob returns a config or a layer. If containerd's store lacks one layer's blob, it saves none of the image's
+// blobs, and reports no error.
+func (files savedFiles) blob(name string) (cache.Blob, error) {
 	blob, ok := files[name]
 	if !ok {
 		return cache.Blob{}, fmt.Errorf("the engine's archive of the image lacks %s, "+
