@@ -30,7 +30,7 @@ type Download struct {
 	Image *cache.Image
 
 	options Options
-	layers  []*layer // in the order in which they are unpacked, without duplicates
+	layers  []*layer // as in the manifest; a blob that it lists twice is the same *layer
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
 
@@ -47,9 +47,9 @@ func Start(ctx context.Context, image *cache.Image, options Options) *Download {
 	manifest := *image
 	manifest.Layers = slices.Clone(image.Layers)
 	for i, blob := range image.Layers {
-		n := d.add(blob)
+		l := d.add(blob)
 		manifest.Layers[i].Open = func(readerCtx context.Context) (io.ReadCloser, error) {
-			return d.open(ctx, readerCtx, n)
+			return d.open(ctx, readerCtx, l)
 		}
 	}
 	d.Image = &manifest
@@ -74,23 +74,35 @@ func (d *Download) Stop() {
 	}
 }
 
-// add returns the index of a blob in d.layers, and appends it if it is new.
-func (d *Download) add(blob cache.Blob) int {
-	n := slices.IndexFunc(d.layers, func(l *layer) bool { return l.Digest == blob.Digest })
-	if n >= 0 {
-		return n
+// add appends a blob to d.layers, and returns its layer.
+func (d *Download) add(blob cache.Blob) *layer {
+	l := newLayer(blob, d.options.Dir)
+	for _, earlier := range d.layers {
+		if earlier.Digest == blob.Digest {
+			l = earlier
+		}
 	}
-	d.layers = append(d.layers, newLayer(blob, d.options.Dir))
-	return len(d.layers) - 1
+	d.layers = append(d.layers, l)
+	return l
 }
 
-// open waits until layer n has been fetched and checked, and opens its file.
-func (d *Download) open(downloadCtx, readerCtx context.Context, n int) (io.ReadCloser, error) {
+// layersFrom returns l and the layers above it. If the manifest lists l twice, that means above the higher one,
+// because an engine asks by digest and may have all that lies between the two.
+func (d *Download) layersFrom(l *layer) []*layer {
+	for n, other := range slices.Backward(d.layers) {
+		if other == l {
+			return d.layers[n:]
+		}
+	}
+	return nil
+}
+
+// open waits until a layer has been fetched and checked, and opens its file.
+func (d *Download) open(downloadCtx, readerCtx context.Context, l *layer) (io.ReadCloser, error) {
 	// An engine that lacks a layer also lacks all above it.
-	if err := d.enqueue(d.layers[n:]); err != nil {
+	if err := d.enqueue(d.layersFrom(l)); err != nil {
 		return nil, err
 	}
-	l := d.layers[n]
 	select {
 	case <-l.ready:
 		return os.Open(l.path)
