@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -36,7 +37,7 @@ func WriteArchive(ctx context.Context, w io.Writer, ref Ref, image *Image) error
 	if err != nil {
 		return err
 	}
-	dockerManifest, err := dockerManifestOf(ref, image.Manifests()[0])
+	dockerManifest, err := dockerManifestOf(ref, image.Manifests()[0], 0)
 	if err != nil {
 		return err
 	}
@@ -56,6 +57,26 @@ func WriteArchive(ctx context.Context, w io.Writer, ref Ref, image *Image) error
 	return writeTar(ctx, w, files)
 }
 
+// WritePartialArchive writes an archive for `docker load` that omits the lowest layers of a manifest.
+// Docker's classic store accepts it if it has those layers already.
+func WritePartialArchive(ctx context.Context, w io.Writer, ref Ref, manifest *Image, omit int) error {
+	dockerManifest, err := dockerManifestOf(ref, manifest, omit)
+	if err != nil {
+		return err
+	}
+	files := []archiveFile{{name: DockerManifest, content: BytesBlob("", dockerManifest)}}
+	upper := Image{Config: manifest.Config, Layers: manifest.Layers[omit:]}
+	for _, blob := range upper.Blobs() {
+		files = append(files, blobFile(blob))
+	}
+	return writeTar(ctx, w, files)
+}
+
+// OmittedLayerPath returns the path under which a partial archive lists a layer that it omits. The lowest is 0.
+func OmittedLayerPath(n int) string {
+	return fmt.Sprintf("omitted-layer-%d.tar", n)
+}
+
 // layoutIndexOf returns the index.json of a layout that holds one image.
 func layoutIndexOf(ref Ref, image *Image) ([]byte, error) {
 	descriptor := image.Descriptor()
@@ -70,11 +91,15 @@ func layoutIndexOf(ref Ref, image *Image) ([]byte, error) {
 	})
 }
 
-// dockerManifestOf returns the manifest.json of an archive that holds one image.
-func dockerManifestOf(ref Ref, manifest *Image) ([]byte, error) {
+// dockerManifestOf returns the manifest.json of an archive that holds one image, less its lowest omit layers.
+func dockerManifestOf(ref Ref, manifest *Image, omit int) ([]byte, error) {
 	layers := make([]string, len(manifest.Layers))
 	for i, layer := range manifest.Layers {
-		layers[i] = LayoutPath(layer.Digest)
+		if i < omit {
+			layers[i] = OmittedLayerPath(i)
+		} else {
+			layers[i] = LayoutPath(layer.Digest)
+		}
 	}
 	return json.Marshal(tarball.Manifest{{
 		Config:   LayoutPath(manifest.Config.Digest),

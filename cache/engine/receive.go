@@ -1,38 +1,78 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
+	"io"
+	"slices"
 
 	"github.com/moby/moby/client"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/internal/dockerapi"
 )
 
-var errRelayUnreachable = errors.New("the engine cannot reach the relay")
+var (
+	errRelayUnreachable = errors.New("the engine cannot reach the relay")
+	errLayerRefused     = errors.New("the engine asks for a layer that it was thought to have")
+)
 
-// Receive puts one manifest in the engine and tags it. Scratch files go in dir.
+// Receive puts one manifest in the engine and tags it. It avoids reading the layers that the engine has.
+// Scratch files go in dir.
 //
-// The engine pulls the image from a relay, so it asks only for the layers that it lacks, and unpacks each while
-// the next are arriving. An engine that cannot reach this machine's loopback, such as a remote one or Docker
-// Desktop's, gets a Load instead.
+// The engine pulls the image from a relay, so that it unpacks each layer while the next are arriving. It gets an
+// archive instead if it cannot reach this machine's loopback, as a remote engine or Docker Desktop's cannot, or if
+// its pull would fetch layers that it has.
 func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image, dir string) error {
-	err := e.pullThroughRelay(ctx, ref, image)
-	if errors.Is(err, errRelayUnreachable) {
-		return e.Load(ctx, ref, image, dir)
+	image, err := withConfigInMemory(ctx, image)
+	if err != nil {
+		return err
+	}
+	if e.podman {
+		return e.receiveInPodman(ctx, ref, image, dir)
+	}
+
+	held, loaded := e.probe(ctx, ref, image)
+	if loaded {
+		return nil
+	}
+	served, err := e.compatible(ctx, image)
+	if err != nil {
+		return err
+	}
+	err = e.pullThroughRelay(ctx, ref, refusingLayers(served, layersToRefuse(image.Layers, held)))
+	if errors.Is(err, errRelayUnreachable) || errors.Is(err, errLayerRefused) {
+		return e.loadAbove(ctx, ref, image, held, dir)
 	}
 	return err
 }
 
-func (e *Engine) pullThroughRelay(ctx context.Context, ref cache.Ref, image *cache.Image) error {
-	image, err := e.compatible(ctx, image)
+// withConfigInMemory returns a copy of a manifest whose config can be read many times at no cost.
+func withConfigInMemory(ctx context.Context, image *cache.Image) (*cache.Image, error) {
+	config, err := image.Config.Bytes(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	copied := *image
+	copied.Config.Open = cache.BytesBlob("", config).Open
+	return &copied, nil
+}
+
+// refusingLayers returns a copy of a manifest in which the layers at some positions are refused.
+// The pull goes ahead as long as the engine asks for none of them.
+func refusingLayers(image *cache.Image, positions []int) *cache.Image {
+	copied := *image
+	copied.Layers = slices.Clone(image.Layers)
+	for _, n := range positions {
+		copied.Layers[n].Open = refuseLayer
+	}
+	return &copied
+}
+
+func refuseLayer(context.Context) (io.ReadCloser, error) {
+	return nil, errLayerRefused
+}
+
+func (e *Engine) pullThroughRelay(ctx context.Context, ref cache.Ref, image *cache.Image) error {
 	pullCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	relay, err := startRelay(pullCtx, image, abort)
@@ -65,14 +105,4 @@ func (e *Engine) pull(ctx context.Context, ref string) error {
 	}
 	defer reply.Close()
 	return errorInReply(reply)
-}
-
-// pullWithPodman runs the podman command, because Podman's Docker API has no way to allow plain HTTP.
-func pullWithPodman(ctx context.Context, ref string) error {
-	cmd := exec.CommandContext(ctx, dockerapi.Podman, "pull", "--quiet", "--tls-verify=false", ref)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("podman says: %s", bytes.TrimSpace(output))
-	}
-	return nil
 }
