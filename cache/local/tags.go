@@ -41,7 +41,8 @@ func (s *Store) readTags() ([]v1.Descriptor, error) {
 	if err != nil {
 		s.log.Warnf("the local store's list of images is damaged: set aside as %s.damaged", path)
 		_ = os.Rename(path, path+".damaged") // If this fails, the next use warns again.
-		return nil, nil
+
+		return nil, nil //nolint:nilerr // Damage to the cache must not fail a command.
 	}
 	return doc.Manifests, nil
 }
