@@ -8,84 +8,102 @@ import (
 )
 
 // flagsFirst moves the command to the front and its flags before its arguments, which is the only order that
-// the library parses. For `run`, a flag that is not imgkey's becomes a value of --docker-flag.
+// package cli parses. For `run`, each word that is meant for docker becomes a value of --docker-flag.
 func flagsFirst(app *cli.App, args []string) []string {
 	at := commandIndex(app, args)
 	if at < 0 {
 		return args
 	}
 	command := app.Command(args[at])
-	var flags, operands []string
+	isRun := command.Name == "run"
+	start := []string{args[0], command.Name}
 	rest := slices.Concat(args[1:at], args[at+1:])
-	for ; len(rest) > 0 && rest[0] != "--"; rest = rest[1:] {
-		if !isFlag(rest[0]) {
-			if command.Name == "run" && len(operands) == 1 && !slices.Contains(rest, "--") {
-				break // A command starts here, and its flags are nobody else's.
+
+	var flags, operands []string
+	for len(rest) > 0 && rest[0] != "--" {
+		word := rest[0]
+		if !isFlag(word) {
+			if isRun && len(operands) == 1 && !slices.Contains(rest, "--") {
+				break // The job's command starts here, and the flags that follow are its own.
 			}
-			operands = append(operands, rest[0])
+			operands = append(operands, word)
+			rest = rest[1:]
 			continue
 		}
-		known, takesValue := lookUpFlag(command.Flags, rest[0])
-		forDocker := !known && command.Name == "run" && rest[0] != "--help"
+
+		forDocker := isRun && findFlag(command, word) == nil && word != "--help"
+		needsValue := takesNextWord(command, word)
 		if forDocker {
-			takesValue = dockerTakesValue(rest[0]) && (len(rest) == 1 || !strings.HasPrefix(rest[1], "--"))
+			beforeLongFlag := len(rest) > 1 && strings.HasPrefix(rest[1], "--")
+			needsValue = dockerTakesNextWord(word) && !beforeLongFlag
 		}
-		words := rest[:1]
-		if takesValue && !strings.Contains(rest[0], "=") {
-			if len(rest) == 1 {
-				return slices.Concat([]string{args[0], command.Name}, rest) // The library says what is missing.
-			}
-			words, rest = rest[:2], rest[1:]
+		length := 1
+		if needsValue {
+			length = 2
 		}
-		for _, word := range words {
-			if forDocker {
-				word = "--" + dockerFlag + "=" + word
-			}
-			flags = append(flags, word)
+		if length > len(rest) {
+			return append(start, word) // Package cli reports the missing value.
 		}
+		if forDocker {
+			flags = append(flags, asDockerFlags(rest[:length])...)
+		} else {
+			flags = append(flags, rest[:length]...)
+		}
+		rest = rest[length:]
 	}
-	if command.Name != "run" && len(rest) > 0 {
+
+	// Only `run` needs to see the user's own --, which parts the image from the job's command.
+	if !isRun && len(rest) > 0 {
 		rest = rest[1:]
 	}
-	return slices.Concat([]string{args[0], command.Name}, flags, []string{"--"}, operands, rest)
+	return slices.Concat(start, flags, []string{"--"}, operands, rest)
 }
 
-// commandIndex finds the command behind any flags that come before it.
+// commandIndex returns the index of the command's name, which may come after flags, or -1 if there is none.
 func commandIndex(app *cli.App, args []string) int {
+	// The command is not known yet, so the flags are taken for those of resolve, which has all the shared ones.
+	resolve := app.Command("resolve")
 	for i := 1; i < len(args); i++ {
-		if !isFlag(args[i]) {
-			if app.Command(args[i]) == nil {
-				return -1
-			}
+		switch {
+		case !isFlag(args[i]) && app.Command(args[i]) != nil:
 			return i
-		}
-		if _, takesValue := lookUpFlag(app.Command("resolve").Flags, args[i]); takesValue && !strings.Contains(args[i], "=") {
+		case !isFlag(args[i]):
+			return -1
+		case takesNextWord(resolve, args[i]):
 			i++
 		}
 	}
 	return -1
 }
 
-func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
-
-func lookUpFlag(flags []cli.Flag, arg string) (known, takesValue bool) {
-	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-	for _, flag := range flags {
-		if slices.Contains(flag.Names(), name) {
-			_, isSwitch := flag.(*cli.BoolFlag)
-			return true, !isSwitch
-		}
-	}
-	return false, false
+func isFlag(word string) bool {
+	return len(word) > 1 && word[0] == '-'
 }
 
-// dockerTakesValue reports whether a flag of `docker run` takes the next word. All do but its switches.
-func dockerTakesValue(arg string) bool {
-	if name, long := strings.CutPrefix(arg, "--"); long {
-		return !slices.Contains([]string{
-			"detach", "disable-content-trust", "init", "interactive", "no-healthcheck", "oom-kill-disable",
-			"privileged", "publish-all", "read-only", "rm", "sig-proxy", "tty", "use-api-socket",
-		}, name)
+// findFlag returns the flag of a command that a word such as --file or -f=x sets, or nil.
+func findFlag(command *cli.Command, word string) cli.Flag {
+	name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
+	for _, flag := range command.Flags {
+		if slices.Contains(flag.Names(), name) {
+			return flag
+		}
 	}
-	return len(strings.TrimLeft(arg[1:], "ditPq")) == 1
+	return nil
+}
+
+// isSwitch reports whether a flag has no value.
+func isSwitch(flag cli.Flag) bool {
+	_, ok := flag.(*cli.BoolFlag)
+	return ok
+}
+
+// takesValue reports whether word is a flag of the command that has a value.
+func takesValue(command *cli.Command, word string) bool {
+	flag := findFlag(command, word)
+	return flag != nil && !isSwitch(flag)
+}
+
+// takesNextWord reports whether word is a flag of the command whose value is the next word.
+func takesNextWord(command *cli.Command, word string) bool {
+	return takesValue(command, word) && !strings.Contains(word, "=")
 }

@@ -2,97 +2,92 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/internal/actions"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve"
 )
 
-// shownFolders keeps a rebuild of everything to one screen.
-const shownFolders = 12
+// maxShownFolders keeps the diff of two wholly different images to one screen.
+const maxShownFolders = 12
 
 func diffCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "diff",
 		Usage:     "show how two images differ in inputs, config, packages and files",
 		ArgsUsage: "[IMAGE] A B",
-		Description: "A and B are references, or git revisions of IMAGE. Either may also be IMAGE or IMAGE@REVISION. It needs no engine." +
+		Description: "A and B are references, or git revisions of IMAGE. Either may also be IMAGE or IMAGE@REVISION. " +
+			"It needs no engine." +
 			example("imgkey diff ci origin/main HEAD"),
-		Flags: withProject(),
-		Action: opened(func(ctx context.Context, in invocation) error {
-			args := in.Args().Slice()
-			if len(args) == 3 {
-				args = []string{args[0] + "@" + args[1], args[0] + "@" + args[2]}
-			}
-			if len(args) != 2 {
-				return fault.Invalid("diff takes two images, as in `imgkey diff ci origin/main HEAD` or `imgkey diff REF REF`")
-			}
-			d, err := in.resolver.Compare(ctx, args[0], args[1])
-			if err != nil {
-				return err
-			}
-			if in.Bool("json") {
-				return printJSON(in.App.Writer, []resolve.Difference{d})
-			}
-			rows := differenceRows(d)
-			if rows == nil {
-				logOf(in.Context).Infof("nothing differs")
-			}
-			return printTable(in.App.Writer, rows)
-		}),
+		Flags:  withProjectFlags(),
+		Action: withResolver(runDiff),
 	}
 }
 
-func differenceRows(d resolve.Difference) (rows [][]string) {
-	for _, change := range d.Inputs {
+func runDiff(ctx context.Context, in invocation) error {
+	a, b, err := diffOperands(in.Args().Slice())
+	if err != nil {
+		return err
+	}
+	difference, err := in.resolver.Compare(ctx, a, b)
+	if err != nil {
+		return err
+	}
+	if in.Bool("json") {
+		return printJSON(in.App.Writer, []resolve.Difference{difference})
+	}
+	rows := differenceRows(difference)
+	if len(rows) == 0 {
+		logOf(in.Context).Infof("nothing differs")
+	}
+	return printTable(in.App.Writer, rows)
+}
+
+// diffOperands returns the two images that `A B` or `IMAGE A B` name.
+func diffOperands(args []string) (a, b string, err error) {
+	switch len(args) {
+	case 2:
+		return args[0], args[1], nil
+	case 3:
+		image := args[0]
+		return image + "@" + args[1], image + "@" + args[2], nil
+	default:
+		return "", "", fault.Invalid("diff takes two images, " +
+			"as in `imgkey diff ci origin/main HEAD` or `imgkey diff REF REF`")
+	}
+}
+
+// differenceRows returns a row for each change: its kind, and what changed.
+func differenceRows(difference resolve.Difference) [][]string {
+	var rows [][]string
+	for _, change := range difference.Inputs {
 		rows = append(rows, []string{"input", change.String()})
 	}
-	for _, change := range d.Config {
+	for _, change := range difference.Config {
 		rows = append(rows, []string{"config", change.String()})
 	}
-	for _, change := range d.Packages {
+	for _, change := range difference.Packages {
 		rows = append(rows, []string{"package", change.String()})
 	}
-	for i, folder := range d.Folders {
-		if i == shownFolders {
-			return append(rows, []string{"files", fmt.Sprintf("and in %d more folders, which --json lists", len(d.Folders)-i)})
-		}
-		growth := "+" + ui.Size(folder.Growth)
-		if folder.Growth < 0 {
-			growth = "-" + ui.Size(-folder.Growth)
-		}
-		rows = append(rows, []string{"files", fmt.Sprintf("%s: %d added, %d removed, %d changed, %s", folder.Path, folder.Added, folder.Removed, folder.Changed, growth)})
+
+	shown := min(len(difference.Folders), maxShownFolders)
+	for _, folder := range difference.Folders[:shown] {
+		summary := fmt.Sprintf("%s: %d added, %d removed, %d changed, %s",
+			folder.Path, folder.Added, folder.Removed, folder.Changed, signedSize(folder.Growth))
+		rows = append(rows, []string{"files", summary})
+	}
+	if hidden := len(difference.Folders) - shown; hidden > 0 {
+		rows = append(rows, []string{"files", fmt.Sprintf("and in %d more folders, which --json lists", hidden)})
 	}
 	return rows
 }
 
-// showRefreshes says what each refresh has changed, in the log and in the step's summary.
-func showRefreshes(c *cli.Context, resolver *resolve.Resolver, results []resolve.Result) (err error) {
-	for _, result := range results {
-		if result.Replaced == "" || c.Bool("quiet") && !actions.HasSummary() {
-			continue
-		}
-		ref, log := cache.ParseRef(result.Ref), logOf(c)
-		d, problem := resolver.Compare(c.Context, ref.With(result.Replaced).String(), ref.With(result.Digest).String())
-		if problem != nil {
-			log.Warnf("%s: cannot tell what the refresh changed: %v", result.Name, problem)
-			continue
-		}
-		rows := differenceRows(d)
-		if rows == nil {
-			rows = [][]string{{"nothing", "but the times of files"}}
-		}
-		log.Infof("%s: the refresh changed:", result.Name)
-		for _, row := range rows {
-			log.Infof("  %-8s %s", row[0], ui.Escape(row[1]))
-		}
-		err = errors.Join(err, actions.AddTable(append([][]string{{result.Name, "the refresh changed"}}, rows...)))
+func signedSize(bytes int64) string {
+	if bytes < 0 {
+		return "-" + ui.Size(-bytes)
 	}
-	return err
+	return "+" + ui.Size(bytes)
 }

@@ -12,31 +12,46 @@ import (
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "doctor",
-		Usage:       "check what a first run needs",
-		Description: "It checks the config, git, the engine, the builder, the disk, the registries and lazy start, and exits 1 if one fails." + example("imgkey doctor"),
-		Flags:       withProject(),
-		Action: func(c *cli.Context) error {
-			options, err := readOptions(c)
-			if err != nil {
-				return err
-			}
-			diagnoses := resolve.Doctor(c.Context, options)
-			var rows [][]string
-			for i, d := range diagnoses {
-				diagnoses[i].Detail = fault.Redact(d.Detail)
-				first, _, _ := strings.Cut(diagnoses[i].Detail, "\n")
-				if rows = append(rows, []string{string(d.Health), d.Name, first}); d.Fix != "" {
-					rows = append(rows, []string{"", "", "fix: " + d.Fix})
-				}
-				if d.Health == resolve.Failing {
-					err = errors.New("a first run would fail: see the fixes above")
-				}
-			}
-			if c.Bool("json") {
-				return errors.Join(err, printJSON(c.App.Writer, diagnoses))
-			}
-			return errors.Join(err, printTable(c.App.Writer, rows))
-		},
+		Name:  "doctor",
+		Usage: "check what a first run needs",
+		Description: "It checks the config, git, the engine, the builder, the disk, the registries and lazy start, " +
+			"and exits 1 if one fails." +
+			example("imgkey doctor"),
+		Flags:  withProjectFlags(),
+		Action: runDoctor,
 	}
+}
+
+// runDoctor does not open the project first, since a project that does not open is one of its findings.
+func runDoctor(c *cli.Context) error {
+	options, err := readOptions(c)
+	if err != nil {
+		return err
+	}
+	diagnoses := resolve.Doctor(c.Context, options)
+
+	var failure error
+	for i, diagnosis := range diagnoses {
+		diagnoses[i].Detail = fault.Redact(diagnosis.Detail)
+		if diagnosis.Health == resolve.Failing {
+			failure = errors.New("a first run would fail: see the fixes above")
+		}
+	}
+	err = printDiagnoses(c, diagnoses)
+	return errors.Join(failure, err)
+}
+
+func printDiagnoses(c *cli.Context, diagnoses []resolve.Diagnosis) error {
+	if c.Bool("json") {
+		return printJSON(c.App.Writer, diagnoses)
+	}
+	var rows [][]string
+	for _, diagnosis := range diagnoses {
+		firstLine, _, _ := strings.Cut(diagnosis.Detail, "\n")
+		rows = append(rows, []string{string(diagnosis.Health), diagnosis.Name, firstLine})
+		if diagnosis.Fix != "" {
+			rows = append(rows, []string{"", "", "fix: " + diagnosis.Fix})
+		}
+	}
+	return printTable(c.App.Writer, rows)
 }

@@ -15,27 +15,29 @@ import (
 
 func explainCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "explain",
-		Usage:       "show what is in a key, or how it differs from another",
-		ArgsUsage:   "[IMAGE]",
-		Description: "A value that starts with # is the start of a digest." + example("imgkey explain ci --against origin/main"),
-		Flags: withBuilder(
-			toggle("", "raw", "print exactly the bytes whose SHA-256 is the key"),
-			text("", "against", "show what differs from a git revision, or from an image: `REV|REF`"),
+		Name:      "explain",
+		Usage:     "show what is in a key, or how it differs from another",
+		ArgsUsage: "[IMAGE]",
+		Description: "A value that starts with # is the start of a digest." +
+			example("imgkey explain ci --against origin/main"),
+		Flags: withBuilderFlags(
+			boolFlag(ownGroup, "raw", "print exactly the bytes whose SHA-256 is the key"),
+			stringFlag(ownGroup, "against", "show what differs from a git revision, or from an image: `REV|REF`"),
 		),
-		Action: opened(explain),
+		Action: withResolver(runExplain),
 	}
 }
 
-// explained is the JSON of explain.
-type explained struct {
+// explainReport is what explain prints.
+type explainReport struct {
 	resolve.Explanation
-	Inputs  hashing.Summary `json:"inputs"`
-	Changes []string        `json:"changes,omitzero"`
+	Inputs hashing.Summary `json:"inputs"`
+	// Changes is nil without --against, and empty if nothing differs.
+	Changes []string `json:"changes,omitzero"`
 }
 
-func explain(ctx context.Context, in invocation) error {
-	name, err := in.image(in.Args().Slice())
+func runExplain(ctx context.Context, in invocation) error {
+	name, err := in.oneImage(in.Args().Slice())
 	if err != nil {
 		return err
 	}
@@ -49,45 +51,68 @@ func explain(ctx context.Context, in invocation) error {
 		}
 		return explanation.Inputs.WriteText(in.App.Writer)
 	}
-	e := explained{Explanation: explanation, Inputs: explanation.Inputs.SummaryLike(nil)}
+
+	report := explainReport{
+		Explanation: explanation,
+		Inputs:      explanation.Inputs.SummaryLike(nil),
+	}
 	if in.IsSet("against") {
 		changes, err := in.resolver.Diff(ctx, name, in.String("against"))
 		if err != nil {
 			return err
 		}
-		e.Changes = append([]string{}, changes...)
+		report.Changes = nonNil(changes)
 	}
-	if in.Bool("json") {
-		return printJSON(in.App.Writer, []explained{e})
-	}
-	for _, warning := range e.Warnings {
-		logOf(in.Context).Warnf("%s", warning)
-	}
-	if e.Changes == nil {
-		return printTable(in.App.Writer, e.rows())
-	} else if len(e.Changes) == 0 {
-		logOf(in.Context).Infof("nothing differs")
-	}
-	return printLines(in.App.Writer, e.Changes)
+	return report.print(in.Context)
 }
 
-func (e explained) rows() [][]string {
-	rows := [][]string{{"image", e.Name}, {"key", string(e.Key)}, {"reference", e.Ref}}
-	for _, path := range e.Outside {
+func (r explainReport) print(c *cli.Context) error {
+	if c.Bool("json") {
+		return printJSON(c.App.Writer, []explainReport{r})
+	}
+	for _, warning := range r.Warnings {
+		logOf(c).Warnf("%s", warning)
+	}
+	if r.Changes == nil {
+		return printTable(c.App.Writer, r.rows())
+	}
+	if len(r.Changes) == 0 {
+		logOf(c).Infof("nothing differs")
+	}
+	return printLines(c.App.Writer, r.Changes)
+}
+
+func (r explainReport) rows() [][]string {
+	rows := [][]string{
+		{"image", r.Name},
+		{"key", string(r.Key)},
+		{"reference", r.Ref},
+	}
+	for _, path := range r.Outside {
 		rows = append(rows, []string{"reads", path})
 	}
-	for _, name := range e.Unkeyed {
+	for _, name := range r.Unkeyed {
 		rows = append(rows, []string{"unkeyed", name})
 	}
-	isFile := func(name string) bool {
-		return strings.HasPrefix(name, string(hashing.File)+" ") || strings.HasPrefix(name, string(hashing.Input)+" ")
-	}
-	for _, files := range []bool{false, true} {
-		for _, name := range slices.Sorted(maps.Keys(e.Inputs)) {
-			if label, subject, _ := strings.Cut(name, " "); isFile(name) == files {
-				rows = append(rows, []string{label, strings.TrimSpace(strings.Join(slices.Compact([]string{subject, e.Inputs[name]}), "  "))})
-			}
+
+	// The files come last, since there may be many.
+	var fileRows [][]string
+	for _, name := range slices.Sorted(maps.Keys(r.Inputs)) {
+		label, subject, _ := strings.Cut(name, " ")
+		row := []string{label, describeInput(subject, r.Inputs[name])}
+		if label == string(hashing.File) || label == string(hashing.Input) {
+			fileRows = append(fileRows, row)
+		} else {
+			rows = append(rows, row)
 		}
 	}
-	return rows
+	return append(rows, fileRows...)
+}
+
+// describeInput returns what an input is about, and its value unless that says the same.
+func describeInput(subject, value string) string {
+	if value == subject {
+		return strings.TrimSpace(subject)
+	}
+	return strings.TrimSpace(subject + "  " + value)
 }

@@ -8,60 +8,101 @@ import (
 	"github.com/imgkey/imgkey/resolve"
 )
 
-// graph is the images of a plan, each once.
+// graph draws the images of a plan with their parents.
 type graph struct {
 	images []resolve.Planned
-	status func(resolve.Planned) string
+	status func(resolve.Planned) string // the word to show beside an image
 }
 
 func newGraph(planned []resolve.Planned, status func(resolve.Planned) string) graph {
-	return graph{slices.CompactFunc(slices.Clone(planned), func(a, b resolve.Planned) bool { return a.Name == b.Name }), status}
+	// With --by-platform, a plan has an image once for each platform.
+	sameImage := func(a, b resolve.Planned) bool { return a.Name == b.Name }
+	return graph{
+		images: slices.CompactFunc(slices.Clone(planned), sameImage),
+		status: status,
+	}
 }
 
 func (g graph) indexOf(name string) int {
 	return slices.IndexFunc(g.images, func(image resolve.Planned) bool { return image.Name == name })
 }
 
-// parentsOf leaves out those that the plan does not have.
+// parentsOf returns those parents of an image that are in the graph.
 func (g graph) parentsOf(image resolve.Planned) []string {
-	return slices.DeleteFunc(slices.Clone(image.Parents), func(name string) bool { return g.indexOf(name) < 0 })
+	var parents []string
+	for _, parent := range image.Parents {
+		if g.indexOf(parent) >= 0 {
+			parents = append(parents, parent)
+		}
+	}
+	return parents
 }
 
 func (g graph) hasEdges() bool {
-	return slices.ContainsFunc(g.images, func(image resolve.Planned) bool { return len(g.parentsOf(image)) > 0 })
-}
-
-// tree draws an image below its first parent, and names the others.
-func (g graph) tree() (rows [][]string) {
-	children := map[string][]resolve.Planned{}
 	for _, image := range g.images {
-		first := append(g.parentsOf(image), "")[0]
-		children[first] = append(children[first], image)
-	}
-	var draw func(parent, indent string)
-	draw = func(parent, indent string) {
-		for i, image := range children[parent] {
-			branch, below := "├─ ", "│  "
-			if parent == "" {
-				branch, below = "", ""
-			} else if i == len(children[parent])-1 {
-				branch, below = "└─ ", "   "
-			}
-			row := []string{indent + branch + image.Name, g.status(image)}
-			if others := slices.DeleteFunc(slices.Clone(image.Parents), func(name string) bool { return name == parent }); len(others) > 0 {
-				row[1] += ", also on " + strings.Join(others, " and ")
-			}
-			rows = append(rows, row)
-			draw(image.Name, indent+below)
+		if len(g.parentsOf(image)) > 0 {
+			return true
 		}
 	}
-	draw("", "")
+	return false
+}
+
+// noParent stands for the parent of the images at the top of a tree.
+const noParent = ""
+
+// tree returns a row for each image, which is drawn below its first parent.
+func (g graph) tree() [][]string {
+	children := map[string][]resolve.Planned{}
+	for _, image := range g.images {
+		parent := noParent
+		if parents := g.parentsOf(image); len(parents) > 0 {
+			parent = parents[0]
+		}
+		children[parent] = append(children[parent], image)
+	}
+	return g.subtree(children, noParent, "")
+}
+
+// subtree returns the rows of all images below parent.
+func (g graph) subtree(children map[string][]resolve.Planned, parent, indent string) [][]string {
+	var rows [][]string
+	for i, image := range children[parent] {
+		isLast := i == len(children[parent])-1
+		branch, below := treeLines(parent, isLast)
+		rows = append(rows, []string{indent + branch + image.Name, g.status(image) + otherParents(image, parent)})
+		rows = append(rows, g.subtree(children, image.Name, indent+below)...)
+	}
 	return rows
 }
 
-// mermaid needs no escaping, since a name holds only what a reference may.
+// treeLines returns what is drawn before a child of parent, and before the rows below that child.
+func treeLines(parent string, isLast bool) (branch, below string) {
+	switch {
+	case parent == noParent:
+		return "", ""
+	case isLast:
+		return "└─ ", "   "
+	default:
+		return "├─ ", "│  "
+	}
+}
+
+// otherParents names the parents of an image that the tree does not show.
+func otherParents(image resolve.Planned, shown string) string {
+	others := slices.DeleteFunc(slices.Clone(image.Parents), func(name string) bool { return name == shown })
+	if len(others) == 0 {
+		return ""
+	}
+	return ", also on " + strings.Join(others, " and ")
+}
+
+// mermaid returns the lines of a Mermaid flowchart. Names need no escaping, since they hold only what a reference may.
 func (g graph) mermaid() []string {
-	lines := []string{"flowchart LR", "classDef miss stroke:#d73a49,stroke-width:2px", "classDef hit stroke:#28a745"}
+	lines := []string{
+		"flowchart LR",
+		"classDef miss stroke:#d73a49,stroke-width:2px",
+		"classDef hit stroke:#28a745",
+	}
 	for i, image := range g.images {
 		lines = append(lines, fmt.Sprintf(`n%d["%s (%s)"]:::%s`, i, image.Name, g.status(image), image.Status))
 		for _, parent := range g.parentsOf(image) {

@@ -1,18 +1,25 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 )
 
+// helpWidth is the column at which help wraps.
 const helpWidth = 100
 
-// printHelp takes the place of the library's, which does not wrap.
+// exampleHeading parts a command's description from its example.
+const exampleHeading = "\n\nExample:\n  "
+
+// example returns the end of a command's description.
+func example(commandLine string) string {
+	return exampleHeading + commandLine
+}
+
+// printHelp replaces the help of package cli, which does not wrap.
 func printHelp(w io.Writer, _ string, subject any) {
 	switch subject := subject.(type) {
 	case *cli.App:
@@ -22,78 +29,109 @@ func printHelp(w io.Writer, _ string, subject any) {
 	}
 }
 
-// wrap breaks text into lines, the first after head and the others indented as far.
-func wrap(head, text string) string {
-	lines := []string{head}
-	for word := range strings.FieldsSeq(text) {
-		if last := &lines[len(lines)-1]; len(*last) > len(head) && len(*last)+len(word) > helpWidth {
-			lines = append(lines, strings.Repeat(" ", len(head))+word+" ")
-		} else {
-			*last += word + " "
-		}
-	}
-	for i := range lines {
-		lines[i] = strings.TrimRight(lines[i], " ")
-	}
-	return strings.Join(lines, "\n") + "\n"
-}
-
-func describe(description string) string {
-	text, example, _ := strings.Cut(description, exampleHeading)
-	return wrap("", text) + exampleHeading[1:] + example + "\n"
-}
-
 func appHelp(app *cli.App) string {
-	help := "Usage: " + app.UsageText + "\n\n" + describe(app.Description)
-	group := ""
+	var help strings.Builder
+	fmt.Fprintf(&help, "Usage: %s\n\n", app.UsageText)
+	help.WriteString(formatDescription(app.Description))
+
+	heading := ""
 	for _, command := range app.VisibleCommands() {
 		if command.Category == "" {
-			continue // It is the library's own help.
+			continue // The help command, which package cli adds.
 		}
-		if command.Category != group {
-			group, help = command.Category, help+"\n"+command.Category+"\n"
+		if command.Category != heading {
+			heading = command.Category
+			fmt.Fprintf(&help, "\n%s\n", heading)
 		}
-		help += wrap(fmt.Sprintf("  %-12s", command.Name), command.Usage)
+		help.WriteString(wrap(fmt.Sprintf("  %-12s", command.Name), command.Usage))
 	}
-	return help + "\n`imgkey COMMAND --help` lists a command's flags, and `imgkey --version` prints the version.\n"
+	help.WriteString("\n`imgkey COMMAND --help` lists a command's flags, and `imgkey --version` prints the version.\n")
+	return help.String()
 }
 
 func commandHelp(command *cli.Command) string {
-	help := strings.TrimSpace("Usage: imgkey "+command.Name+" "+command.ArgsUsage) + "\n\n" + describe(sentence(command.Usage)+" "+command.Description)
-	for _, group := range []string{"", placeGroup, registryGroup, imageGroup, builderGroup, outputGroup} {
-		heading := "\n" + cmp.Or(group, "Flags:") + "\n"
-		for _, flag := range flagsIn(command, group) {
-			name, usage := spellFlag(flag)
-			help, heading = help+heading+wrap(fmt.Sprintf("  %-30s  ", name), usage), ""
+	var help strings.Builder
+	fmt.Fprintf(&help, "Usage: %s\n\n", synopsis(command))
+	help.WriteString(formatDescription(sentence(command.Usage) + " " + command.Description))
+
+	for _, group := range append([]string{ownGroup}, sharedGroups...) {
+		flags := flagsIn(command, group)
+		if len(flags) == 0 {
+			continue
+		}
+		fmt.Fprintf(&help, "\n%s\n", group)
+		for _, flag := range flags {
+			name, usage := describeFlag(flag)
+			help.WriteString(wrap(fmt.Sprintf("  %-30s  ", name), usage))
 		}
 	}
-	return help
+	return help.String()
 }
 
-func sentence(phrase string) string { return strings.ToUpper(phrase[:1]) + phrase[1:] + "." }
+func synopsis(command *cli.Command) string {
+	return strings.TrimSpace("imgkey " + command.Name + " " + command.ArgsUsage)
+}
 
+// formatDescription wraps a description, but not its example.
+func formatDescription(description string) string {
+	text, commandLine, _ := strings.Cut(description, exampleHeading)
+	return strings.TrimSuffix(wrap("", text), "\n") + example(commandLine) + "\n"
+}
+
+// sentence gives a phrase a capital letter and a full stop.
+func sentence(phrase string) string {
+	return strings.ToUpper(phrase[:1]) + phrase[1:] + "."
+}
+
+// flagsIn returns the flags of a command that help lists under a heading.
 func flagsIn(command *cli.Command, group string) []cli.Flag {
-	return slices.DeleteFunc(command.VisibleFlags(), func(flag cli.Flag) bool {
-		return flag == cli.HelpFlag || flag.(cli.CategorizableFlag).GetCategory() != group
-	})
+	var flags []cli.Flag
+	for _, flag := range command.VisibleFlags() {
+		if flag.(cli.CategorizableFlag).GetCategory() == group {
+			flags = append(flags, flag)
+		}
+	}
+	return flags
 }
 
-// spellFlag returns a flag as it is typed, and what it does.
-func spellFlag(flag cli.Flag) (name, usage string) {
+// describeFlag returns a flag as it is typed, such as "--file, -f PATH", and what it does.
+func describeFlag(flag cli.Flag) (name, usage string) {
 	var names []string
 	for _, name := range flag.Names() {
 		names = append(names, dashed(name))
 	}
-	documented := flag.(cli.DocGenerationFlag)
-	name, usage = strings.Join(names, ", "), documented.GetUsage()
-	if parts := strings.Split(usage, "`"); documented.TakesValue() && len(parts) > 2 {
-		name, usage = name+" "+parts[1], strings.Join(parts, "")
+	name = strings.Join(names, ", ")
+
+	doc := flag.(cli.DocGenerationFlag)
+	usage = doc.GetUsage()
+	if doc.TakesValue() {
+		// The word in backquotes names the value.
+		if parts := strings.Split(usage, "`"); len(parts) > 2 {
+			name += " " + parts[1]
+			usage = strings.Join(parts, "")
+		}
+		if value := strings.Trim(doc.GetDefaultText(), `"`); value != "" && value != "0s" {
+			usage += " (default: " + value + ")"
+		}
 	}
-	if value := strings.Trim(documented.GetDefaultText(), `"`); documented.TakesValue() && value != "" && value != "0s" {
-		usage += " (default: " + value + ")"
-	}
-	for _, variable := range documented.GetEnvVars() {
+	for _, variable := range doc.GetEnvVars() {
 		usage += " [$" + variable + "]"
 	}
 	return name, usage
+}
+
+// wrap breaks text into lines of at most helpWidth. The first starts with head, and the others are indented as far.
+func wrap(head, text string) string {
+	var wrapped strings.Builder
+	line := head
+	for word := range strings.FieldsSeq(text) {
+		hasWords := len(line) > len(head)
+		if hasWords && len(line)+len(word) > helpWidth {
+			fmt.Fprintln(&wrapped, strings.TrimRight(line, " "))
+			line = strings.Repeat(" ", len(head))
+		}
+		line += word + " "
+	}
+	fmt.Fprintln(&wrapped, strings.TrimRight(line, " "))
+	return wrapped.String()
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -17,42 +18,52 @@ func initCommand() *cli.Command {
 		Name:      "init",
 		Usage:     "write imgkey.yaml for this repository, or a recipe",
 		ArgsUsage: "[IMAGE...]",
-		Description: "It never overwrites a file. For a build.sh it learns each IMAGE, or all that the script lists, by running it\n" +
-			"in a copy of the project with a docker that only records." + example("imgkey init --recipe ci-image"),
-		Flags: withCommon(
-			text("", "recipe", "write the project `NAME`: ci-image, torch or xla"),
-			toggle("", "yes", "run the build script without asking"),
+		Description: "It never overwrites a file. For a build.sh it learns each IMAGE, or all that the script lists, " +
+			"by running it in a copy of the project with a docker that only records." +
+			example("imgkey init --recipe ci-image"),
+		Flags: withCommonFlags(
+			stringFlag(ownGroup, "recipe", "write the project `NAME`: ci-image, torch or xla"),
+			boolFlag(ownGroup, "yes", "run the build script without asking"),
 		),
-		Action: opened(func(ctx context.Context, in invocation) error {
-			report, err := in.resolver.Init(ctx, resolve.InitRequest{
-				Recipe: in.String("recipe"), Images: in.Args().Slice(),
-				MayRun: func(script string) bool {
-					return in.Bool("yes") || agrees(ctx, in, "Run "+script+" in a copy of the project, with a docker that only records?")
-				},
-			})
-			if err != nil {
-				return err
-			}
-			if in.Bool("json") {
-				return printJSON(in.App.Writer, []resolve.InitReport{report})
-			}
-			for _, name := range report.Kept {
-				logOf(in.Context).Infof("kept your %s", name)
-			}
-			for _, note := range report.Notes {
-				logOf(in.Context).Warnf("%s", note)
-			}
-			return printLines(in.App.Writer, report.Written)
-		}),
+		Action: withResolver(runInit),
 	}
 }
 
-// agrees asks a question on a terminal. Elsewhere the answer is no.
-func agrees(ctx context.Context, in invocation, question string) bool {
+func runInit(ctx context.Context, in invocation) error {
+	mayRun := func(script string) bool {
+		question := "Run " + script + " in a copy of the project, with a docker that only records?"
+		return in.Bool("yes") || confirm(ctx, in.App.ErrWriter, question)
+	}
+	report, err := in.resolver.Init(ctx, resolve.InitRequest{
+		Recipe: in.String("recipe"),
+		Images: in.Args().Slice(),
+		MayRun: mayRun,
+	})
+	if err != nil {
+		return err
+	}
+	if in.Bool("json") {
+		return printJSON(in.App.Writer, []resolve.InitReport{report})
+	}
+
+	log := logOf(in.Context)
+	for _, name := range report.Kept {
+		log.Infof("kept your %s", name)
+	}
+	for _, note := range report.Notes {
+		log.Warnf("%s", note)
+	}
+	return printLines(in.App.Writer, report.Written)
+}
+
+// confirm asks a yes-or-no question on a terminal. Without one, the answer is no.
+func confirm(ctx context.Context, w io.Writer, question string) bool {
 	if !isTerminal(os.Stdin) {
 		return false
 	}
-	fmt.Fprint(in.App.ErrWriter, question+" [y/N] ")
+	fmt.Fprint(w, question+" [y/N] ")
+
+	// A read cannot be cancelled, so it must not hold up a Ctrl-C.
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.

@@ -2,18 +2,17 @@ package main
 
 import (
 	"encoding/json"
-	"slices"
 	"strconv"
 
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/resolve"
 )
 
-// maxJobs is the most that GitHub runs of one matrix.
-const maxJobs = 256
+// maxMatrixJobs is the most jobs that GitHub runs of one matrix.
+const maxMatrixJobs = 256
 
-// cell is one job of a GitHub matrix.
-type cell struct {
+// matrixJob is one job of a GitHub matrix.
+type matrixJob struct {
 	Image    string         `json:"image"`
 	Key      hashing.Key    `json:"key"`
 	Ref      string         `json:"ref"`
@@ -21,42 +20,67 @@ type cell struct {
 	Platform string         `json:"platform,omitempty"`
 }
 
-func matrices(planned []resolve.Planned) (map[string]string, error) {
-	var byDepth [][]cell
-	for _, image := range planned {
-		for len(byDepth) <= image.Depth {
-			byDepth = append(byDepth, []cell{})
-		}
-		if image.Status == resolve.Miss {
-			byDepth[image.Depth] = append(byDepth[image.Depth], cell{image.Name, image.Key, image.Ref, image.Values, image.Platform})
-		}
-	}
-	outputs := map[string]string{"any": strconv.FormatBool(len(slices.Concat(byDepth...)) > 0)}
-	for depth, cells := range byDepth {
-		matrix, err := json.Marshal(map[string][]cell{"include": fit(cells)})
+// matrixOutputs returns the step outputs of a plan: `any`, and `matrix-N` and `any-N` for each depth N.
+func matrixOutputs(planned []resolve.Planned) (map[string]string, error) {
+	outputs := map[string]string{"any": "false"}
+	for depth, jobs := range missesByDepth(planned) {
+		matrix, err := json.Marshal(map[string][]matrixJob{"include": nonNil(fitMatrix(jobs))})
 		if err != nil {
 			return nil, err
 		}
-		outputs["matrix-"+strconv.Itoa(depth)], outputs["any-"+strconv.Itoa(depth)] = string(matrix), strconv.FormatBool(len(cells) > 0)
+		outputs["matrix-"+strconv.Itoa(depth)] = string(matrix)
+		outputs["any-"+strconv.Itoa(depth)] = strconv.FormatBool(len(jobs) > 0)
+		if len(jobs) > 0 {
+			outputs["any"] = "true"
+		}
 	}
 	return outputs, nil
 }
 
-// fit has a job take several images of one platform, between spaces, if GitHub would not run the matrix otherwise.
-func fit(cells []cell) []cell {
-	for each := 1; ; each++ {
-		var jobs []cell
-		filling, counts := map[string]int{}, map[string]int{}
-		for _, c := range cells {
-			if counts[c.Platform]%each == 0 {
-				filling[c.Platform], jobs = len(jobs), append(jobs, c)
-			} else {
-				jobs[filling[c.Platform]].Image += " " + c.Image
-			}
-			counts[c.Platform]++
+// missesByDepth returns a job for each miss. A depth at which all images hit is there too, with no jobs.
+func missesByDepth(planned []resolve.Planned) [][]matrixJob {
+	var byDepth [][]matrixJob
+	for _, image := range planned {
+		for len(byDepth) <= image.Depth {
+			byDepth = append(byDepth, nil)
 		}
-		if len(jobs) <= maxJobs {
-			return append([]cell{}, jobs...)
+		if image.Status != resolve.Miss {
+			continue
+		}
+		byDepth[image.Depth] = append(byDepth[image.Depth], matrixJob{
+			Image:    image.Name,
+			Key:      image.Key,
+			Ref:      image.Ref,
+			Values:   image.Values,
+			Platform: image.Platform,
+		})
+	}
+	return byDepth
+}
+
+// fitMatrix merges as few jobs as it must for GitHub to run the matrix.
+func fitMatrix(jobs []matrixJob) []matrixJob {
+	for imagesPerJob := 1; ; imagesPerJob++ {
+		merged := mergeJobs(jobs, imagesPerJob)
+		if len(merged) <= maxMatrixJobs {
+			return merged
 		}
 	}
+}
+
+// mergeJobs gives each job up to imagesPerJob images of one platform, with spaces between their names.
+func mergeJobs(jobs []matrixJob, imagesPerJob int) []matrixJob {
+	var merged []matrixJob
+	imageCount := map[string]int{} // by platform
+	lastJob := map[string]int{}    // by platform, an index into merged
+	for _, job := range jobs {
+		if imageCount[job.Platform]%imagesPerJob == 0 {
+			lastJob[job.Platform] = len(merged)
+			merged = append(merged, job)
+		} else {
+			merged[lastJob[job.Platform]].Image += " " + job.Image
+		}
+		imageCount[job.Platform]++
+	}
+	return merged
 }

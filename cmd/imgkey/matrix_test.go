@@ -7,20 +7,26 @@ import (
 )
 
 func TestAMatrixFitsGitHubAndLosesNoImage(t *testing.T) {
-	var cells []cell
-	for n := range 700 {
-		platform := []string{"amd64", "arm64", "s390x"}[n/340]
-		cells = append(cells, cell{Image: fmt.Sprint(platform, "-", n), Platform: platform})
+	const images = 700
+	platforms := []string{"amd64", "arm64", "s390x"}
+	var misses []matrixJob
+	for n := range images {
+		platform := platforms[n/340]
+		misses = append(misses, matrixJob{Image: fmt.Sprint(platform, "-", n), Platform: platform})
 	}
-	jobs, seen := fit(cells), map[string]bool{}
+
+	jobs := fitMatrix(misses)
+
+	seen := map[string]bool{}
 	for _, job := range jobs {
 		for image := range strings.FieldsSeq(job.Image) {
-			if seen[image] = true; !strings.HasPrefix(image, job.Platform) {
+			seen[image] = true
+			if !strings.HasPrefix(image, job.Platform) {
 				t.Errorf("%s is in a job for %s", image, job.Platform)
 			}
 		}
 	}
-	if len(jobs) > maxJobs || len(seen) != 700 {
+	if len(jobs) > maxMatrixJobs || len(seen) != images {
 		t.Errorf("%d jobs have %d images", len(jobs), len(seen))
 	}
 }

@@ -19,71 +19,126 @@ func planCommand() *cli.Command {
 		Name:      "plan",
 		Usage:     "look up all images at once, and give the misses as CI matrices",
 		ArgsUsage: "[IMAGE...]",
-		Description: "It builds nothing. Under GitHub Actions it sets the output `any`, and for each depth N of parents\n" +
-			"`matrix-N` and `any-N`." + example("imgkey plan --since origin/main"),
-		Flags: withBuilder(
-			text("", "since", "ask no registry: show which images have changed since `REV`"),
+		Description: "It builds nothing. Under GitHub Actions it sets the output `any`, " +
+			"and for each depth N of parents `matrix-N` and `any-N`." +
+			example("imgkey plan --since origin/main"),
+		Flags: withBuilderFlags(
+			stringFlag(ownGroup, "since", "ask no registry: show which images have changed since `REV`"),
 			maxAgeFlag(),
-			toggle("", "by-platform", "give a miss once for each platform that is missing"),
-			toggle("", "graph", "print the images as a tree of parents and children"),
-			toggle("", "matrix", "print the outputs as NAME=VALUE lines"),
+			boolFlag(ownGroup, "by-platform", "give a miss once for each platform that is missing"),
+			boolFlag(ownGroup, "graph", "print the images as a tree of parents and children"),
+			boolFlag(ownGroup, "matrix", "print the outputs as NAME=VALUE lines"),
 		),
-		Action: opened(plan),
+		Action: withResolver(runPlan),
 	}
 }
 
-func lookUp(ctx context.Context, in invocation) ([]resolve.Planned, error) {
-	maxAge, err := resolve.ParseAge("--max-age", in.String("max-age"))
-	switch {
-	case err != nil:
-		return nil, err
-	case !in.IsSet("since"):
-		return in.resolver.PlanWith(ctx, resolve.PlanRequest{Images: in.Args().Slice(), ByPlatform: in.Bool("by-platform"), MaxAge: maxAge})
-	case maxAge != 0 || in.Bool("by-platform"):
-		return nil, fault.Invalid("--since asks no registry, so it goes with neither --max-age nor --by-platform")
-	}
-	return in.resolver.PlanSince(ctx, in.String("since"), in.Args().Slice()...)
-}
-
-func plan(ctx context.Context, in invocation) error {
-	planned, broken := lookUp(ctx, in)
+func runPlan(ctx context.Context, in invocation) error {
+	planned, err := makePlan(ctx, in)
 	if planned == nil {
-		return broken
+		return err
 	}
-	status := func(image resolve.Planned) string { return string(image.Status) }
-	rows := [][]string{{"IMAGE", "STATUS", "REFERENCE", "WHY"}}
+	// An image that is broken does not hide the plan for the others.
+	reportErr := reportPlan(in.Context, planned)
+	return errors.Join(err, reportErr)
+}
+
+func makePlan(ctx context.Context, in invocation) ([]resolve.Planned, error) {
+	maxAge, err := resolve.ParseAge("--max-age", in.String("max-age"))
+	if err != nil {
+		return nil, err
+	}
 	if in.IsSet("since") {
-		words := map[resolve.Status]string{resolve.Hit: "unchanged", resolve.Miss: "changed"}
-		status, rows = func(image resolve.Planned) string { return words[image.Status] }, [][]string{{"IMAGE", "STATUS", "CHANGES"}}
-	}
-	for _, image := range planned {
-		row := []string{image.Name, status(image), image.Ref, image.Reason}
-		if in.IsSet("since") {
-			row = append(row[:2], ui.Abridge(image.Changes, ", "))
-		} else if image.Platform != "" {
-			row[3] = image.Platform + ": " + row[3]
+		if maxAge != 0 || in.Bool("by-platform") {
+			return nil, fault.Invalid("--since asks no registry, so it goes with neither --max-age nor --by-platform")
 		}
-		rows = append(rows, row)
+		return in.resolver.PlanSince(ctx, in.String("since"), in.Args().Slice()...)
 	}
-	graph := newGraph(planned, status)
-	outputs, err := matrices(planned)
-	if err = errors.Join(err, actions.SetOutputs(outputs), actions.AddTable(rows)); err == nil && graph.hasEdges() {
-		err = actions.AddMermaid(graph.mermaid())
+	return in.resolver.PlanWith(ctx, resolve.PlanRequest{
+		Images:     in.Args().Slice(),
+		ByPlatform: in.Bool("by-platform"),
+		MaxAge:     maxAge,
+	})
+}
+
+// reportPlan gives a plan to GitHub Actions, and prints it in the form that the flags choose.
+func reportPlan(c *cli.Context, planned []resolve.Planned) error {
+	var rows [][]string
+	var parents graph
+	if c.IsSet("since") {
+		rows = changeRows(planned)
+		parents = newGraph(planned, changeStatus)
+	} else {
+		rows = lookUpRows(planned)
+		parents = newGraph(planned, lookUpStatus)
 	}
+	outputs, err := matrixOutputs(planned)
+	if err != nil {
+		return err
+	}
+
+	if err := reportToActions(outputs, rows); err != nil {
+		return err
+	}
+	if parents.hasEdges() {
+		if err := actions.AddMermaid(parents.mermaid()); err != nil {
+			return err
+		}
+	}
+
 	switch {
-	case err != nil:
-	case in.Bool("json"):
-		err = printJSON(in.App.Writer, planned)
-	case in.Bool("matrix"):
-		var lines []string
-		for _, name := range slices.Sorted(maps.Keys(outputs)) {
-			lines = append(lines, name+"="+outputs[name])
-		}
-		err = printLines(in.App.Writer, lines)
-	case in.Bool("graph"):
-		err = printTable(in.App.Writer, graph.tree())
+	case c.Bool("json"):
+		return printJSON(c.App.Writer, planned)
+	case c.Bool("matrix"):
+		return printLines(c.App.Writer, outputLines(outputs))
+	case c.Bool("graph"):
+		return printTable(c.App.Writer, parents.tree())
 	default:
-		err = printTable(in.App.Writer, rows)
+		return printTable(c.App.Writer, rows)
 	}
-	return errors.Join(broken, err)
+}
+
+func lookUpStatus(image resolve.Planned) string {
+	return string(image.Status)
+}
+
+func lookUpRows(planned []resolve.Planned) [][]string {
+	rows := [][]string{{"IMAGE", "STATUS", "REFERENCE", "WHY"}}
+	for _, image := range planned {
+		why := image.Reason
+		if image.Platform != "" {
+			why = image.Platform + ": " + why
+		}
+		rows = append(rows, []string{image.Name, lookUpStatus(image), image.Ref, why})
+	}
+	return rows
+}
+
+// changeStatus is the status with --since, where nothing is looked up.
+func changeStatus(image resolve.Planned) string {
+	switch image.Status {
+	case resolve.Hit:
+		return "unchanged"
+	case resolve.Miss:
+		return "changed"
+	default:
+		return ""
+	}
+}
+
+func changeRows(planned []resolve.Planned) [][]string {
+	rows := [][]string{{"IMAGE", "STATUS", "CHANGES"}}
+	for _, image := range planned {
+		rows = append(rows, []string{image.Name, changeStatus(image), ui.Abridge(image.Changes, ", ")})
+	}
+	return rows
+}
+
+// outputLines returns step outputs as sorted NAME=VALUE lines.
+func outputLines(outputs map[string]string) []string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		lines = append(lines, name+"="+outputs[name])
+	}
+	return lines
 }

@@ -16,16 +16,24 @@ func promoteCommand() *cli.Command {
 		ArgsUsage: "[IMAGE...] --to REGISTRY",
 		Description: "Each keeps its digest, and takes its signatures and attestations along. It builds nothing." +
 			example("imgkey promote ci --to registry.example.com/release"),
-		Flags: withProject(
-			text("", "to", "copy to `HOST/PATH`"),
-			toggle("", "force", "replace a later build of the same key there"),
+		Flags: withProjectFlags(
+			stringFlag(ownGroup, "to", "copy to `HOST/PATH`"),
+			boolFlag(ownGroup, "force", "replace a later build of the same key there"),
 		),
-		Action: opened(func(ctx context.Context, in invocation) error {
-			results, err := in.resolver.Promote(ctx, resolve.PromoteRequest{Images: in.Args().Slice(), To: in.String("to"), Force: in.Bool("force")})
-			if len(results) == 0 {
-				return err
-			}
-			return errors.Join(err, printRefs(in.Context, results))
-		}),
+		Action: withResolver(runPromote),
 	}
+}
+
+func runPromote(ctx context.Context, in invocation) error {
+	results, err := in.resolver.Promote(ctx, resolve.PromoteRequest{
+		Images: in.Args().Slice(),
+		To:     in.String("to"),
+		Force:  in.Bool("force"),
+	})
+	if len(results) == 0 {
+		return err
+	}
+	// An image that failed does not hide those that were copied.
+	printErr := printRefs(in.Context, results)
+	return errors.Join(err, printErr)
 }

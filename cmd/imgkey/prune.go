@@ -16,64 +16,45 @@ func pruneCommand() *cli.Command {
 		Name:      "prune",
 		Usage:     "show what can be deleted, and with --yes delete it",
 		ArgsUsage: "[IMAGE...]",
-		Description: "Each rule overrides that of the `prune` section of imgkey.yaml. What this checkout needs always stays." +
+		Description: "Each rule overrides that of the `prune` section of imgkey.yaml. " +
+			"What this checkout needs always stays." +
 			example("imgkey prune --remote --keep-refs main --older-than 14d --yes"),
-		Flags: withScope(
-			toggle("", "yes", "delete, and not only show"),
-			list("", "keep-refs", "keep what the branches, tags or other refs that match `PATTERN` need"),
-			text("", "keep-commits", "keep what the last `N` commits of each of those, or of HEAD, need"),
-			list("", "keep-tags", "keep the images with a tag or NAME:TAG that matches `PATTERN`"),
-			text("", "keep-last", "keep the last `N` of each image"),
-			text("", "keep-replaced", "keep what a refresh replaced for `AGE`, or with 0 not at all (default: 7d)"),
-			text("", "older-than", "of the rest, delete what was published, or here last used, over `AGE` ago"),
-			text("", "max-size", "of the rest, delete the least recently used until all fits in `SIZE`"),
-			text("", "build-cache", "also trim the engine's BuildKit cache to `SIZE`"),
+		Flags: withScopeFlags(
+			boolFlag(ownGroup, "yes", "delete, and not only show"),
+			listFlag(ownGroup, "keep-refs", "keep what the branches, tags or other refs that match `PATTERN` need"),
+			stringFlag(ownGroup, "keep-commits", "keep what the last `N` commits of each of those, or of HEAD, need"),
+			listFlag(ownGroup, "keep-tags", "keep the images with a tag or NAME:TAG that matches `PATTERN`"),
+			stringFlag(ownGroup, "keep-last", "keep the last `N` of each image"),
+			stringFlag(ownGroup, "keep-replaced",
+				"keep what a refresh replaced for `AGE`, or with 0 not at all (default: 7d)"),
+			stringFlag(ownGroup, "older-than",
+				"of the rest, delete what was published, or here last used, over `AGE` ago"),
+			stringFlag(ownGroup, "max-size", "of the rest, delete the least recently used until all fits in `SIZE`"),
+			stringFlag(ownGroup, "build-cache", "also trim the engine's BuildKit cache to `SIZE`"),
 		),
-		Action: opened(prune),
+		Action: withResolver(runPrune),
 	}
 }
 
-func prune(ctx context.Context, in invocation) error {
+func runPrune(ctx context.Context, in invocation) error {
 	if in.IsSet("build-cache") && in.Bool("remote") {
 		return fault.Invalid("--build-cache trims this machine's engine, so it does not go with --remote")
 	}
-	plan, err := in.resolver.PlanPrune(ctx, in.scope(), resolve.Rules{
-		KeepRefs: in.commaList("keep-refs"), KeepTags: in.commaList("keep-tags"), KeepCommits: in.String("keep-commits"),
-		KeepReplaced: in.String("keep-replaced"),
-		KeepLast:     in.String("keep-last"), OlderThan: in.String("older-than"), MaxSize: in.String("max-size"), BuildCache: in.String("build-cache"),
-	})
+	plan, err := in.resolver.PlanPrune(ctx, in.scope(), pruneRules(in))
 	if err != nil {
 		return err
 	}
-	if !in.Bool("json") {
-		if err := printTable(in.App.Writer, planRows(plan.Items)); err != nil {
-			return err
-		}
-	}
-	before := plan.Items
-	planned, _ := tally(before)
-	if in.Bool("yes") {
-		err = plan.Apply(ctx)
-	}
-	if in.Bool("json") {
-		err = errors.Join(err, printJSON(in.App.Writer, plan.Items))
-	}
-	if err != nil {
+	planned := plan.Items // Apply replaces them with what it did.
+	if err := printAndApply(ctx, in, plan); err != nil {
 		return err
 	}
+
 	log := logOf(in.Context)
-	switch count, bytes := tally(plan.Items); {
-	case !in.Bool("yes"):
+	if in.Bool("yes") {
+		logDeleted(log, planned, plan.Items)
+	} else {
+		count, bytes := countDeletions(planned)
 		log.Infof("%d would go, freeing %s; nothing is deleted without --yes", count, ui.Size(bytes))
-	case count < planned:
-		log.Infof("deleted %d, freeing %s; %d stay after all", count, ui.Size(bytes), planned-count)
-		for i, item := range plan.Items {
-			if before[i].Delete && !item.Delete {
-				log.Infof("%s stays: %s", item.Ref, item.Reason)
-			}
-		}
-	default:
-		log.Infof("deleted %d, freeing %s", count, ui.Size(bytes))
 	}
 	if plan.MaxSize > 0 && plan.Remaining > plan.MaxSize {
 		log.Warnf("what must stay takes %s, which is over max-size", ui.Size(plan.Remaining))
@@ -81,36 +62,102 @@ func prune(ctx context.Context, in invocation) error {
 	if in.Bool("remote") {
 		return nil
 	}
-	return reportBuildCache(ctx, in)
+	return pruneBuildCache(ctx, in)
 }
 
-func planRows(items []resolve.Item) [][]string {
+func pruneRules(in invocation) resolve.Rules {
+	return resolve.Rules{
+		KeepRefs:     in.commaList("keep-refs"),
+		KeepCommits:  in.String("keep-commits"),
+		KeepTags:     in.commaList("keep-tags"),
+		KeepLast:     in.String("keep-last"),
+		KeepReplaced: in.String("keep-replaced"),
+		OlderThan:    in.String("older-than"),
+		MaxSize:      in.String("max-size"),
+		BuildCache:   in.String("build-cache"),
+	}
+}
+
+// printAndApply prints a plan, and with --yes carries it out. A person sees the table before anything is deleted.
+// JSON comes afterwards, even after a failure, and says what was done.
+func printAndApply(ctx context.Context, in invocation, plan *resolve.PrunePlan) error {
+	apply := func() error {
+		if !in.Bool("yes") {
+			return nil
+		}
+		return plan.Apply(ctx)
+	}
+	if in.Bool("json") {
+		applyErr := apply()
+		printErr := printJSON(in.App.Writer, plan.Items)
+		return errors.Join(applyErr, printErr)
+	}
+	if err := printTable(in.App.Writer, pruneRows(plan.Items)); err != nil {
+		return err
+	}
+	return apply()
+}
+
+func pruneRows(items []resolve.Item) [][]string {
 	rows := [][]string{{"PLAN", "NAME", "KEY", "WHERE", "SIZE", "FREES", "REASON"}}
 	for _, item := range items {
-		verb, frees := "keep", "-"
+		verb := "keep"
+		frees := "-"
 		if item.Delete {
-			verb, frees = "delete", ui.Size(item.Frees)
+			verb = "delete"
+			frees = ui.Size(item.Frees)
 		}
-		rows = append(rows, []string{verb, item.Name, shortKey(item), item.Place, ui.Size(item.Size), frees, item.Reason})
+		rows = append(rows, []string{
+			verb,
+			item.Name,
+			shortKey(item),
+			item.Place,
+			ui.Size(item.Size),
+			frees,
+			item.Reason,
+		})
 	}
 	return rows
 }
 
-func tally(items []resolve.Item) (count int, bytes int64) {
+// logDeleted says what a prune has deleted, and names the items that it spared against its plan.
+func logDeleted(log *ui.Log, planned, done []resolve.Item) {
+	plannedCount, _ := countDeletions(planned)
+	count, bytes := countDeletions(done)
+	if count >= plannedCount {
+		log.Infof("deleted %d, freeing %s", count, ui.Size(bytes))
+		return
+	}
+	log.Infof("deleted %d, freeing %s; %d stay after all", count, ui.Size(bytes), plannedCount-count)
+	for i, item := range done {
+		if planned[i].Delete && !item.Delete {
+			log.Infof("%s stays: %s", item.Ref, item.Reason)
+		}
+	}
+}
+
+// countDeletions returns how many items are marked for deletion, and the bytes that they free.
+func countDeletions(items []resolve.Item) (count int, bytes int64) {
 	for _, item := range items {
 		if item.Delete {
-			count, bytes = count+1, bytes+item.Frees
+			count++
+			bytes += item.Frees
 		}
 	}
 	return count, bytes
 }
 
-func reportBuildCache(ctx context.Context, in invocation) error {
-	keep, hint := in.String("build-cache"), ""
-	if keep == "" || !in.Bool("yes") {
-		keep, hint = "", "; --build-cache SIZE with --yes trims it"
+// pruneBuildCache trims BuildKit's own cache if the flags ask for that, and says how large it is.
+func pruneBuildCache(ctx context.Context, in invocation) error {
+	var limit string
+	if in.Bool("yes") {
+		limit = in.String("build-cache")
 	}
-	size, err := in.resolver.BuildCache(ctx, keep)
+	var hint string
+	if limit == "" {
+		hint = "; --build-cache SIZE with --yes trims it"
+	}
+	size, err := in.resolver.BuildCache(ctx, limit)
 	if size > 0 {
 		logOf(in.Context).Infof("BuildKit's own cache holds %s%s", ui.Size(size), hint)
 	}

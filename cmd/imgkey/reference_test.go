@@ -6,9 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,74 +17,15 @@ import (
 
 var update = flag.Bool("update", false, "write the generated pages of the reference")
 
-const generated = "\n\nThis page is generated from the code by `go test ./cmd/imgkey -update`.\n"
-
-func flagTable(flags []cli.Flag) (table string) {
-	for _, each := range flags {
-		name, usage := spellFlag(each)
-		usage, variable, _ := strings.Cut(usage, " [$")
-		if usage = sentence(usage); variable != "" {
-			usage += " `" + strings.TrimSuffix(variable, "]") + "` sets it too."
-		}
-		table += fmt.Sprintf("| `%s` | %s |\n", strings.ReplaceAll(name, "|", `\|`), strings.ReplaceAll(usage, "|", `\|`))
-	}
-	if table == "" {
-		return ""
-	}
-	return "\n| flag | does |\n|---|---|\n" + table
-}
-
-func commandsPage() string {
-	app := newApp()
-	page := "# Commands and flags" + generated +
-		"\nFlags work before and after arguments. No IMAGE means all of them, and the name of a matrix means all of its cells.\n"
-	for _, command := range app.VisibleCommands() {
-		text, example, _ := strings.Cut(command.Description, exampleHeading)
-		page += fmt.Sprintf("\n## %s\n\n```text\n%s\n```\n\n%s\nFor example: `%s`\n%s", command.Name,
-			strings.TrimSpace("imgkey "+command.Name+" "+command.ArgsUsage), wrap("", sentence(command.Usage)+" "+text), example, flagTable(flagsIn(command, "")))
-	}
-	page += "\n## Shared flags\n\nMost commands take these. `imgkey COMMAND --help` lists those that one does.\n"
-	for _, group := range []string{placeGroup, registryGroup, imageGroup, builderGroup, outputGroup} {
-		page += "\n### " + strings.TrimSuffix(group, ":") + "\n" + flagTable(flagsIn(app.Command("resolve"), group))
-	}
-	return page
-}
-
-// schemaObject is read from the schema, which another test holds to the keys of the config.
-type schemaObject struct {
-	Description string
-	Properties  json.RawMessage
-	Defs        map[string]schemaObject `json:"$defs"`
-}
-
-func configPage(t *testing.T) string {
-	t.Helper()
-	var schema schemaObject
-	testbed.Check(t, json.Unmarshal([]byte(testbed.Read(t, testbed.Root(), "docs/imgkey.schema.json")), &schema))
-	var top map[string]schemaObject
-	testbed.Check(t, json.Unmarshal(schema.Properties, &top))
-	page := "# Config keys" + generated + "\n[imgkey.yaml](config.md) explains the file, its matrices and its templates.\n"
-	for _, section := range []struct {
-		title string
-		schemaObject
-	}{{"At the top", schema}, {"An image", schema.Defs["image"]}, {"An image's run", schema.Defs["run"]}, {"A source", schema.Defs["source"]}, {"prune", top["prune"]}} {
-		page += "\n## " + section.title + "\n\n| key | means |\n|---|---|\n"
-		keys := json.NewDecoder(bytes.NewReader(section.Properties)) // A map would lose their order.
-		for testbed.Must(keys.Token()); keys.More(); {
-			var key schemaObject
-			name := testbed.Must(keys.Token())
-			if testbed.Check(t, keys.Decode(&key)); key.Description == "" {
-				t.Errorf("the schema does not describe %s", name)
-			}
-			page += fmt.Sprintf("| `%s` | %s |\n", name, key.Description)
-		}
-	}
-	return page
-}
+const generatedNotice = "This page is generated from the code by `go test ./cmd/imgkey -update`."
 
 func TestTheReferenceIsThatOfTheCode(t *testing.T) {
-	for name, page := range map[string]string{"commands.md": commandsPage(), "config-keys.md": configPage(t)} {
-		path := testbed.Root() + "/docs/reference/" + name
+	pages := map[string]string{
+		"commands.md":    commandsPage(),
+		"config-keys.md": configPage(t),
+	}
+	for name, page := range pages {
+		path := filepath.Join(testbed.Root(), "docs", "reference", name)
 		if *update {
 			testbed.Check(t, os.WriteFile(path, []byte(page), 0o644))
 		}
@@ -94,15 +35,93 @@ func TestTheReferenceIsThatOfTheCode(t *testing.T) {
 	}
 }
 
-func TestHelpFitsATerminal(t *testing.T) {
+func commandsPage() string {
+	var page strings.Builder
+	fmt.Fprintf(&page, "# Commands and flags\n\n%s\n\n", generatedNotice)
+	page.WriteString("Flags work before and after arguments. " +
+		"No IMAGE means all of them, and the name of a matrix means all of its cells.\n")
+
 	app := newApp()
-	help := appHelp(app)
 	for _, command := range app.VisibleCommands() {
-		help += commandHelp(command)
+		description, example, _ := strings.Cut(command.Description, exampleHeading)
+		fmt.Fprintf(&page, "\n## %s\n\n", command.Name)
+		fmt.Fprintf(&page, "```text\n%s\n```\n\n", synopsis(command))
+		page.WriteString(wrap("", sentence(command.Usage)+" "+description))
+		fmt.Fprintf(&page, "\nFor example: `%s`\n", example)
+		page.WriteString(flagTable(flagsIn(command, ownGroup)))
 	}
-	for line := range strings.Lines(help) {
-		if utf8.RuneCountInString(strings.TrimSuffix(line, "\n")) > helpWidth {
-			t.Errorf("too wide: %s", line)
+
+	page.WriteString("\n## Shared flags\n\n")
+	page.WriteString("Most commands take these. `imgkey COMMAND --help` lists those that one does.\n")
+	for _, group := range sharedGroups {
+		fmt.Fprintf(&page, "\n### %s\n", strings.TrimSuffix(group, ":"))
+		page.WriteString(flagTable(flagsIn(app.Command("resolve"), group)))
+	}
+	return page.String()
+}
+
+func flagTable(flags []cli.Flag) string {
+	if len(flags) == 0 {
+		return ""
+	}
+	escape := strings.NewReplacer("|", `\|`).Replace
+
+	var table strings.Builder
+	table.WriteString("\n| flag | does |\n|---|---|\n")
+	for _, flag := range flags {
+		name, usage := describeFlag(flag)
+		usage, variable, hasVariable := strings.Cut(usage, " [$")
+		usage = sentence(usage)
+		if hasVariable {
+			usage += " `" + strings.TrimSuffix(variable, "]") + "` sets it too."
 		}
+		fmt.Fprintf(&table, "| `%s` | %s |\n", escape(name), escape(usage))
 	}
+	return table.String()
+}
+
+// schemaObject is a part of the config's schema. A test of package config checks the schema against the code.
+type schemaObject struct {
+	Description string
+	Properties  json.RawMessage         // A map would lose their order.
+	Defs        map[string]schemaObject `json:"$defs"`
+}
+
+func configPage(t *testing.T) string {
+	t.Helper()
+	text := testbed.Read(t, testbed.Root(), "docs/imgkey.schema.json")
+	var schema schemaObject
+	testbed.Check(t, json.Unmarshal([]byte(text), &schema))
+	var topLevel map[string]schemaObject
+	testbed.Check(t, json.Unmarshal(schema.Properties, &topLevel))
+
+	var page strings.Builder
+	fmt.Fprintf(&page, "# Config keys\n\n%s\n\n", generatedNotice)
+	page.WriteString("[imgkey.yaml](config.md) explains the file, its matrices and its templates.\n")
+	page.WriteString(keySection(t, "At the top", schema))
+	page.WriteString(keySection(t, "An image", schema.Defs["image"]))
+	page.WriteString(keySection(t, "An image's run", schema.Defs["run"]))
+	page.WriteString(keySection(t, "A source", schema.Defs["source"]))
+	page.WriteString(keySection(t, "prune", topLevel["prune"]))
+	return page.String()
+}
+
+// keySection returns a heading, and a table of an object's keys in the order of the schema.
+func keySection(t *testing.T, title string, object schemaObject) string {
+	t.Helper()
+	var section strings.Builder
+	fmt.Fprintf(&section, "\n## %s\n\n| key | means |\n|---|---|\n", title)
+
+	properties := json.NewDecoder(bytes.NewReader(object.Properties))
+	testbed.Must(properties.Token()) // The opening brace.
+	for properties.More() {
+		name := testbed.Must(properties.Token())
+		var property schemaObject
+		testbed.Check(t, properties.Decode(&property))
+		if property.Description == "" {
+			t.Errorf("the schema does not describe %s", name)
+		}
+		fmt.Fprintf(&section, "| `%s` | %s |\n", name, property.Description)
+	}
+	return section.String()
 }

@@ -8,21 +8,24 @@ import (
 
 func rollbackCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "rollback",
-		Usage:       "put back the image that the last refresh replaced",
-		ArgsUsage:   "[IMAGE]",
-		Description: "Its children, its other tags and `last` go back with it. It builds nothing." + example("imgkey rollback ci"),
-		Flags:       withProject(),
-		Action: opened(func(ctx context.Context, in invocation) error {
-			name, err := in.image(in.Args().Slice())
-			if err != nil {
-				return err
-			}
-			results, err := in.resolver.Rollback(ctx, name)
-			if err != nil {
-				return err
-			}
-			return printRefs(in.Context, results)
-		}),
+		Name:      "rollback",
+		Usage:     "put back the image that the last refresh replaced",
+		ArgsUsage: "[IMAGE]",
+		Description: "Its children, its other tags and `last` go back with it. It builds nothing." +
+			example("imgkey rollback ci"),
+		Flags:  withProjectFlags(),
+		Action: withResolver(runRollback),
 	}
+}
+
+func runRollback(ctx context.Context, in invocation) error {
+	name, err := in.oneImage(in.Args().Slice())
+	if err != nil {
+		return err
+	}
+	results, err := in.resolver.Rollback(ctx, name)
+	if err != nil {
+		return err
+	}
+	return printRefs(in.Context, results)
 }

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"os/exec"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"imgkey": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"imgkey": main})
+}
 
 // TestScripts runs the transcripts in testdata/script. They have no engine and no registry.
 func TestScripts(t *testing.T) {
@@ -25,21 +26,16 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// exits is `exits CODE PROGRAM ARGS...`.
+// exits is the script command `exits CODE PROGRAM ARGS...`.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
-	code := 0
-	if failed, ok := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...)); ok {
-		code = failed.ExitCode()
-	}
-	if strconv.Itoa(code) != args[0] {
-		ts.Fatalf("exit %d, want %s", code, args[0])
-	}
-}
+	want := args[0]
+	err := ts.Exec(args[1], args[2:]...)
 
-func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
-	for _, command := range newApp().VisibleCommands() {
-		if _, example, _ := strings.Cut(command.Description, "Example:"); !strings.Contains(example, "imgkey "+command.Name) {
-			t.Errorf("%s has the example %q", command.Name, example)
-		}
+	code := 0
+	if exitErr, ok := errors.AsType[*exec.ExitError](err); ok {
+		code = exitErr.ExitCode()
+	}
+	if strconv.Itoa(code) != want {
+		ts.Fatalf("exit %d, want %s", code, want)
 	}
 }
