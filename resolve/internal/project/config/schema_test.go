@@ -1,14 +1,13 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -26,42 +25,69 @@ type schemaObject struct {
 
 func TestTheSchemaHasExactlyTheKeysOfTheConfig(t *testing.T) {
 	var schema schemaObject
-	testbed.Check(t, json.Unmarshal(testbed.Must(os.ReadFile(schemaPath)), &schema))
-	for goType, object := range map[reflect.Type]schemaObject{
+	testbed.Check(t, json.Unmarshal([]byte(testbed.Read(t, schemaPath)), &schema))
+	objects := map[reflect.Type]schemaObject{
 		reflect.TypeFor[Config]():  schema,
 		reflect.TypeFor[Run]():     schema.Defs["run"],
 		reflect.TypeFor[Prune]():   schema.Properties["prune"],
 		reflect.TypeFor[Image]():   schema.Defs["image"],
 		reflect.TypeFor[Source]():  schema.Defs["source"],
 		reflect.TypeFor[RefFrom](): schema.Defs["source"].Properties["ref-from"],
-	} {
-		var keys []string
+	}
+	for goType, object := range objects {
+		var inCode []string
 		for field := range goType.Fields() {
-			keys = append(keys, field.Tag.Get("yaml"))
+			inCode = append(inCode, field.Tag.Get("yaml"))
 		}
-		if slices.Sort(keys); !slices.Equal(keys, slices.Sorted(maps.Keys(object.Properties))) {
-			t.Errorf("%s has %q, and the schema %q", goType, keys, slices.Sorted(maps.Keys(object.Properties)))
+		slices.Sort(inCode)
+		inSchema := slices.Sorted(maps.Keys(object.Properties))
+		if !slices.Equal(inCode, inSchema) {
+			t.Errorf("%s has %q, and the schema %q", goType, inCode, inSchema)
 		}
 	}
 }
 
 func TestTheSchemaAgreesWithTheParser(t *testing.T) {
-	valid := map[string]bool{"images: {a: {dockerfle: x}}": false, "images: {a: {args: [x]}}": false, "image: {}": false}
-	for _, recipe := range testbed.Must(filepath.Glob(testbed.Root() + "/build/recipes/*/imgkey.yaml")) {
-		valid[testbed.Read(t, recipe)] = true
+	isValid := map[string]bool{
+		"images: {a: {dockerfle: x}}": false,
+		"images: {a: {args: [x]}}":    false,
+		"image: {}":                   false,
 	}
-	for _, page := range testbed.Pages() {
-		for _, block := range regexp.MustCompile("(?ms)^```yaml\n(# imgkey.yaml.*?)^```$").FindAllStringSubmatch(testbed.Read(t, page), -1) {
-			valid[block[1]] = true
-		}
+	for _, text := range shippedConfigs(t) {
+		isValid[text] = true
 	}
+
 	schema := testbed.Must(jsonschema.NewCompiler().Compile(schemaPath))
-	for text, want := range valid {
-		var document any // The validator takes JSON's own values.
-		testbed.Check(t, yaml.Unmarshal([]byte(text), &document))
-		bySchema := schema.Validate(testbed.Must(jsonschema.UnmarshalJSON(strings.NewReader(string(testbed.Must(json.Marshal(document)))))))
-		if _, byParser := Parse([]byte(text)); (bySchema == nil) != want || (byParser == nil) != want {
-			t.Errorf("schema: %v\nparser: %v\nof:\n%s", bySchema, byParser, text)
+	for text, want := range isValid {
+		schemaErr := schema.Validate(asJSON(t, text))
+		_, parserErr := Parse([]byte(text))
+		if (schemaErr == nil) != want || (parserErr == nil) != want {
+			t.Errorf("schema: %v\nparser: %v\nof:\n%s", schemaErr, parserErr, text)
 		}
 	}
+}
+
+// shippedConfigs returns the configs of the recipes, and those that the manual shows.
+func shippedConfigs(t *testing.T) []string {
+	t.Helper()
+	var configs []string
+	for _, path := range testbed.Must(filepath.Glob(testbed.Root() + "/build/recipes/*/imgkey.yaml")) {
+		configs = append(configs, testbed.Read(t, path))
+	}
+	configBlock := regexp.MustCompile("(?ms)^```yaml\n(# imgkey.yaml.*?)^```$")
+	for _, page := range testbed.Pages() {
+		for _, match := range configBlock.FindAllStringSubmatch(testbed.Read(t, page), -1) {
+			configs = append(configs, match[1])
+		}
+	}
+	return configs
+}
+
+// asJSON turns YAML into the values of JSON, which are all that the validator takes.
+func asJSON(t *testing.T, text string) any {
+	t.Helper()
+	var document any
+	testbed.Check(t, yaml.Unmarshal([]byte(text), &document))
+	encoded := testbed.Must(json.Marshal(document))
+	return testbed.Must(jsonschema.UnmarshalJSON(bytes.NewReader(encoded)))
 }
