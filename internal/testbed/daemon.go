@@ -10,68 +10,97 @@ import (
 	"time"
 )
 
-// startLimit is generous because the engine starts beside other tests, on as few as two cores.
-const startLimit = 90 * time.Second
+const (
+	// startLimit is generous because a server starts beside other tests, on as few as two cores.
+	startLimit = 90 * time.Second
+	// stopLimit gives an engine the time to stop its containers before it is killed.
+	stopLimit = 30 * time.Second
+	// pollInterval is short because most tests start a registry, which is ready after a few polls.
+	pollInterval = 20 * time.Millisecond
+)
 
-// daemon is a server process that logs to a file.
+// daemonSpec says how to start a server.
+type daemonSpec struct {
+	argv    []string
+	env     []string
+	logPath string
+	ready   func() bool
+}
+
+// daemon is a running server.
 type daemon struct {
-	stop   context.CancelFunc
+	cancel context.CancelFunc
 	exited chan struct{}
 }
 
-// startDaemon runs argv and returns once ready reports true.
-func startDaemon(logPath string, env, argv []string, ready func() bool) (*daemon, error) {
-	log, err := os.Create(logPath)
+// startDaemon starts a server and returns once it is ready. If it never is, the error has its log.
+func startDaemon(spec daemonSpec) (*daemon, error) {
+	log, err := os.Create(spec.logPath)
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
+	cmd := exec.CommandContext(ctx, spec.argv[0], spec.argv[1:]...)
+	cmd.Env = spec.env
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 30 * time.Second
+	cmd.WaitDelay = stopLimit
 	if err := cmd.Start(); err != nil {
 		cancel()
 		return nil, err
 	}
-	d := &daemon{stop: cancel, exited: make(chan struct{})}
+
+	d := &daemon{cancel: cancel, exited: make(chan struct{})}
 	go func() {
-		_ = cmd.Wait() // A stopped server has no exit status of interest.
+		_ = cmd.Wait() // The exit status of a stopped server is of no interest.
 		close(d.exited)
 	}()
-
-	deadline := time.After(startLimit)
-	for !ready() {
-		select {
-		case <-time.After(20 * time.Millisecond):
-			continue
-		case <-d.exited:
-		case <-deadline:
-		}
-		d.halt()
-		return nil, fmt.Errorf("%s did not start:\n%s", argv[0], Must(os.ReadFile(logPath)))
+	if !d.await(spec.ready) {
+		d.stop()
+		return nil, fmt.Errorf("%s did not start:\n%s", spec.argv[0], Must(os.ReadFile(spec.logPath)))
 	}
 	return d, nil
 }
 
-func (d *daemon) halt() {
-	d.stop()
+// await reports whether the server gets ready before it exits or startLimit has passed.
+func (d *daemon) await(ready func() bool) bool {
+	deadline := time.After(startLimit)
+	for !ready() {
+		select {
+		case <-time.After(pollInterval):
+		case <-d.exited:
+			return false
+		case <-deadline:
+			return false
+		}
+	}
+	return true
+}
+
+// stop stops the server and waits for it. It may be called twice.
+func (d *daemon) stop() {
+	d.cancel()
 	<-d.exited
 }
 
+// accepts reports whether something listens at an address.
 func accepts(network, address string) bool {
-	conn, err := new(net.Dialer).DialContext(context.Background(), network, address)
-	if err == nil {
-		conn.Close()
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(context.Background(), network, address)
+	if err != nil {
+		return false
 	}
-	return err == nil
+	conn.Close()
+	return true
 }
 
 // FreeAddress returns a loopback address at which nothing listens.
 func FreeAddress() string {
-	listener := Must(new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0"))
+	var config net.ListenConfig
+	listener := Must(config.Listen(context.Background(), "tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	return listener.Addr().String()
 }

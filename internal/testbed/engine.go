@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -19,99 +20,114 @@ const (
 	Docker20                             // has no zstd, heredocs or named contexts
 )
 
+// programs returns the engine's dockerd, and the folder of the programs that it starts.
+func (k EngineKind) programs(tools string) (dockerd, binDir string) {
+	if k == Docker20 {
+		return "/usr/sbin/dockerd", "/usr/bin" // Debian 12's own.
+	}
+	binDir = filepath.Join(tools, "bin")
+	return filepath.Join(binDir, "dockerd"), binDir
+}
+
+// config returns the engine's daemon.json.
+func (k EngineKind) config() string {
+	if k == Docker26Containerd {
+		return `{"features": {"containerd-snapshotter": true}}`
+	}
+	return "{}"
+}
+
 // Engine is a running Docker engine. It has no bridge: builds and containers use the host's network or none.
 type Engine struct {
 	Host   string // for DOCKER_HOST
 	dir    string
-	daemon *daemon
+	daemon *daemon // nil if the test bed did not start it
+}
+
+// sharedEngine is set by the first call of SharedEngine.
+var sharedEngine struct {
+	once   sync.Once
+	engine *Engine
+	err    error
 }
 
 // SharedEngine is the engine that the tests of a package share: the one at DOCKER_HOST, or else their own.
 func SharedEngine(tb testing.TB) *Engine {
 	tb.Helper()
-	Tools(tb)
-	engine, err := shared.engine()
-	Check(tb, err)
-	return engine
+	tools := Tools(tb)
+	sharedEngine.once.Do(func() {
+		if host := os.Getenv("DOCKER_HOST"); host != "" {
+			sharedEngine.engine = &Engine{Host: host}
+			return
+		}
+		sharedEngine.engine, sharedEngine.err = startEngine(tools, Docker26)
+	})
+	Check(tb, sharedEngine.err)
+	return sharedEngine.engine
+}
+
+// stopSharedEngine stops the shared engine, if the test bed has started one.
+func stopSharedEngine() {
+	engine := sharedEngine.engine
+	if engine != nil && engine.daemon != nil {
+		engine.Stop()
+	}
 }
 
 // StartEngine starts an empty engine for one test.
 func StartEngine(tb testing.TB, kind EngineKind) *Engine {
 	tb.Helper()
-	Tools(tb)
-	engine, err := startEngine(kind)
+	engine, err := startEngine(Tools(tb), kind)
 	Check(tb, err)
 	tb.Cleanup(engine.Stop)
 	return engine
 }
 
-func startEngine(kind EngineKind) (*Engine, error) {
+func startEngine(tools string, kind EngineKind) (*Engine, error) {
 	dir := Must(os.MkdirTemp(shared.dir, "e"))
-	bin := filepath.Join(os.Getenv("IMGKEY_TESTBED"), "bin")
-	dockerd, config := filepath.Join(bin, "dockerd"), "{}"
-	switch kind {
-	case Docker20:
-		bin, dockerd = "/usr/bin", "/usr/sbin/dockerd"
-	case Docker26Containerd:
-		config = `{"features": {"containerd-snapshotter": true}}`
-	case Docker26:
-	}
-	if err := os.WriteFile(dir+"/daemon.json", []byte(config), 0o600); err != nil {
+	configPath := dir + "/daemon.json"
+	if err := os.WriteFile(configPath, []byte(kind.config()), 0o600); err != nil {
 		return nil, err
 	}
-	engine := &Engine{Host: "unix://" + dir + "/sock", dir: dir}
-	argv := []string{
-		dockerd, "--config-file", dir + "/daemon.json", "--data-root", dir + "/data", "--exec-root", dir + "/x",
-		"--pidfile", dir + "/pid", "-H", engine.Host,
-		"--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none",
-	}
-	var err error
-	engine.daemon, err = startDaemon(dir+"/log", []string{"PATH=" + bin + ":/usr/sbin:/usr/bin:/sbin:/bin"}, argv, func() bool {
-		return accepts("unix", dir+"/sock") &&
-			exec.CommandContext(context.Background(), "docker", "-H", engine.Host, "version").Run() == nil
+
+	socket := dir + "/sock"
+	host := "unix://" + socket
+	dockerd, binDir := kind.programs(tools)
+	server, err := startDaemon(daemonSpec{
+		argv: []string{
+			dockerd,
+			"--config-file", configPath,
+			"--data-root", dir + "/data",
+			"--exec-root", dir + "/x",
+			"--pidfile", dir + "/pid",
+			"-H", host,
+			// It must leave the machine's network alone.
+			"--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none",
+		},
+		env:     []string{"PATH=" + binDir + ":/usr/sbin:/usr/bin:/sbin:/bin"},
+		logPath: dir + "/log",
+		ready:   func() bool { return accepts("unix", socket) && engineAnswers(host) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	return engine, nil
+	return &Engine{Host: host, dir: dir, daemon: server}, nil
 }
 
-// Hidden returns the start of a command line that runs a program which cannot read the engine's own folder,
-// as one that is not root cannot.
+func engineAnswers(host string) bool {
+	return exec.CommandContext(context.Background(), "docker", "-H", host, "version").Run() == nil
+}
+
+// Hidden returns the start of a command line that hides the engine's own folder from the program that follows.
+// That is how a user who is not root sees it.
 func (e *Engine) Hidden() []string {
 	return []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs none "$0" && exec "$@"`, e.dir + "/data"}
 }
 
 // Stop stops the engine and deletes its images. It may be called twice.
 func (e *Engine) Stop() {
-	e.daemon.halt()
+	e.daemon.stop()
 	// The engine leaves the host's network namespace mounted here once a container has used it.
 	_ = syscall.Unmount(e.dir+"/x/netns/default", 0)
 	os.RemoveAll(e.dir)
-}
-
-// StartBuildKit starts a BuildKit daemon with an empty cache, and makes it the machine's buildx builder.
-func (m *Machine) StartBuildKit() {
-	m.tb.Helper()
-	address := m.startBuildKit()
-	name := filepath.Base(filepath.Dir(address))
-	m.Docker("buildx", "create", "--name", name, "--driver", "remote", address)
-	m.Setenv("BUILDX_BUILDER", name)
-}
-
-func (m *Machine) startBuildKit() string {
-	m.tb.Helper()
-	dir := Must(os.MkdirTemp(shared.dir, "b"))
-	argv := []string{
-		filepath.Join(Tools(m.tb), "bin", "buildkitd"), "--root", dir + "/data", "--addr", "unix://" + dir + "/sock",
-		"--otel-socket-path", dir + "/otel", "--oci-worker-net", "host", "--containerd-worker=false",
-		"--allow-insecure-entitlement", "network.host",
-	}
-	d, err := startDaemon(dir+"/log", os.Environ(), argv, func() bool { return accepts("unix", dir+"/sock") })
-	Check(m.tb, err)
-	m.tb.Cleanup(func() {
-		d.halt()
-		os.RemoveAll(dir)
-	})
-	return "unix://" + dir + "/sock"
 }

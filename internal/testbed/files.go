@@ -18,20 +18,27 @@ func Write(tb testing.TB, dir string, files Files) {
 		path := filepath.Join(dir, name)
 		if strings.HasSuffix(name, "/") {
 			Check(tb, os.MkdirAll(path, 0o755))
-			continue
+		} else {
+			Check(tb, replaceFile(path, content))
 		}
-		Check(tb, os.MkdirAll(filepath.Dir(path), 0o755))
-		Check(tb, os.RemoveAll(path))
-		if target, isLink := strings.CutPrefix(content, "-> "); isLink {
-			Check(tb, os.Symlink(target, path))
-			continue
-		}
-		mode := os.FileMode(0o644)
-		if strings.HasPrefix(content, "#!") {
-			mode = 0o755
-		}
-		Check(tb, os.WriteFile(path, []byte(content), mode))
 	}
+}
+
+// replaceFile makes path the file, program or link that content describes.
+func replaceFile(path, content string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	if target, isLink := strings.CutPrefix(content, "-> "); isLink {
+		return os.Symlink(target, path)
+	}
+	if strings.HasPrefix(content, "#!") {
+		return os.WriteFile(path, []byte(content), 0o755)
+	}
+	return os.WriteFile(path, []byte(content), 0o644)
 }
 
 // Read returns a file's content.

@@ -22,43 +22,62 @@ type TarEntry struct {
 	Content string
 }
 
-var someTime = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+// entryTime is fixed, so that the same entries make the same layer.
+var entryTime = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // File returns the entry of a plain file.
 func File(name, content string) TarEntry {
-	return TarEntry{tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, ModTime: someTime}, content}
+	return TarEntry{
+		Header:  tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, ModTime: entryTime},
+		Content: content,
+	}
 }
 
 // Folder returns the entry of a folder.
 func Folder(name string) TarEntry {
-	return TarEntry{Header: tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755, ModTime: someTime}}
+	return TarEntry{
+		Header: tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755, ModTime: entryTime},
+	}
 }
 
 // ImageOf returns an image for linux/amd64 with these layers.
 func ImageOf(layers ...[]TarEntry) v1.Image {
 	image := Must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"PATH=/bin"}},
+		OS:           "linux",
+		Architecture: "amd64",
+		RootFS:       v1.RootFS{Type: "layers"},
+		Config:       v1.Config{Env: []string{"PATH=/bin"}},
 	}))
 	for _, entries := range layers {
-		var content bytes.Buffer
-		archive := tar.NewWriter(&content)
-		for _, entry := range entries {
-			entry.Size = int64(len(entry.Content))
-			Must(0, archive.WriteHeader(&entry.Header))
-			Must(archive.Write([]byte(entry.Content)))
-		}
-		Must(0, archive.Close())
-		open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
-		image = Must(mutate.AppendLayers(image, Must(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))))
+		image = Must(mutate.AppendLayers(image, layerOf(entries)))
 	}
 	return image
 }
 
-// LayerBytes returns all layers of a published image as one text, with the files that later layers delete.
+func layerOf(entries []TarEntry) v1.Layer {
+	var content bytes.Buffer
+	archive := tar.NewWriter(&content)
+	for _, entry := range entries {
+		entry.Size = int64(len(entry.Content))
+		mustSucceed(archive.WriteHeader(&entry.Header))
+		Must(io.WriteString(archive, entry.Content))
+	}
+	mustSucceed(archive.Close())
+
+	open := func() (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(content.Bytes())), nil
+	}
+	return Must(tarball.LayerFromOpener(open, tarball.WithCompressedCaching))
+}
+
+// LayerBytes returns all layers of a published image as one text, including the files that later layers delete.
 func LayerBytes(tb testing.TB, ref string) string {
 	tb.Helper()
+	parsed := Must(name.ParseReference(ref))
+	image := Must(remote.Image(parsed, remote.WithContext(tb.Context())))
+
 	var all strings.Builder
-	for _, layer := range Must(Must(remote.Image(Must(name.ParseReference(ref)), remote.WithContext(tb.Context()))).Layers()) {
+	for _, layer := range Must(image.Layers()) {
 		content := Must(layer.Uncompressed())
 		Must(io.Copy(&all, content))
 		content.Close()

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"sync"
 	"testing"
 )
@@ -18,7 +17,9 @@ type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
 // Proxy stands before a real registry, to count requests and to inject faults.
 type Proxy struct {
 	Host     string // 127.0.0.1:PORT
-	mu       sync.Mutex
+	registry http.Handler
+
+	mu       sync.Mutex // guards the fields below
 	fault    Fault
 	requests []string
 }
@@ -26,21 +27,14 @@ type Proxy struct {
 // StartProxy starts a proxy that, until it is given a fault, passes everything on.
 func StartProxy(tb testing.TB, registry *Registry) *Proxy {
 	tb.Helper()
-	silent := log.New(io.Discard, "", 0)
-	next := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.Host})
-	next.ErrorLog, next.Transport = silent, &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true}
-	p := &Proxy{}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.mu.Lock()
-		fault := p.fault
-		p.requests = append(p.requests, r.Method+" "+r.URL.RequestURI())
-		p.mu.Unlock()
-		if fault == nil {
-			next.ServeHTTP(w, r)
-		} else {
-			fault(w, r, next)
-		}
-	}))
+	silent := log.New(io.Discard, "", 0) // Faults break connections on purpose.
+
+	forwarder := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.Host})
+	forwarder.ErrorLog = silent
+	forwarder.Transport = &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true}
+	p := &Proxy{registry: forwarder}
+
+	server := httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
 	server.Config.ErrorLog = silent
 	server.Start()
 	tb.Cleanup(func() {
@@ -49,6 +43,19 @@ func StartProxy(tb testing.TB, registry *Registry) *Proxy {
 	})
 	p.Host = server.Listener.Addr().String()
 	return p
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	fault := p.fault
+	p.requests = append(p.requests, r.Method+" "+r.URL.RequestURI())
+	p.mu.Unlock()
+
+	if fault != nil {
+		fault(w, r, p.registry)
+		return
+	}
+	p.registry.ServeHTTP(w, r)
 }
 
 // Inject sets the fault for later requests. With nil they pass again.
@@ -62,7 +69,7 @@ func (p *Proxy) Inject(fault Fault) {
 func (p *Proxy) Requests() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	requests := slices.Clone(p.requests)
+	requests := p.requests
 	p.requests = nil
 	return requests
 }

@@ -36,7 +36,13 @@ func (r Result) Exits(code int, phrases ...string) Result {
 }
 
 // Image is one object of imgkey's --json output.
-type Image struct{ Name, Key, Ref, Digest, Status string }
+type Image struct {
+	Name   string
+	Key    string
+	Ref    string
+	Digest string
+	Status string
+}
 
 // Images reads the --json output of a command that must have succeeded.
 func (r Result) Images() []Image {
@@ -59,8 +65,9 @@ func (r Result) Is(status string) Image {
 // Prints stops the test unless standard output has each of the phrases, with any run of spaces taken for one.
 func (r Result) Prints(phrases ...string) Result {
 	r.tb.Helper()
+	stdout := strings.Join(strings.Fields(r.Stdout), " ")
 	for _, phrase := range phrases {
-		if !strings.Contains(strings.Join(strings.Fields(r.Stdout), " "), phrase) {
+		if !strings.Contains(stdout, phrase) {
 			r.tb.Fatalf("%s: standard output lacks %q:\n%s\n%s", r.command, phrase, r.Stdout, r.Stderr)
 		}
 	}
@@ -75,12 +82,4 @@ func (r Result) Statuses() string {
 		all = append(all, image.Name+"="+image.Status)
 	}
 	return strings.Join(all, " ")
-}
-
-// Equal fails the test unless two values are the same.
-func Equal[T comparable](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if got != want {
-		tb.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }

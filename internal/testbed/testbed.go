@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
 )
 
@@ -18,40 +17,36 @@ import (
 var shared struct {
 	dir    string
 	binary string
-	engine func() (*Engine, error)
 }
 
 // Main is the body of a TestMain. It builds imgkey, runs the tests, and stops the engine if a test asked for it.
 func Main(m *testing.M) int {
-	// Not under the tests' own folders: socket paths end at 108 bytes.
-	dir, err := os.MkdirTemp("", "ik")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	shared.dir, shared.binary = dir, filepath.Join(dir, "bin", "imgkey")
+	// Servers keep their sockets here. A test's own folder could be too long for a socket's path of 108 bytes.
+	shared.dir = Must(os.MkdirTemp("", "ik"))
+	defer os.RemoveAll(shared.dir)
 
-	build := exec.CommandContext(context.Background(), "go", "build", "-o", shared.binary, "./cmd/imgkey")
-	build.Dir = Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "building imgkey: %v\n%s", err, out)
+	shared.binary = filepath.Join(shared.dir, "bin", "imgkey")
+	if err := buildImgkey(shared.binary); err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 
-	var own *Engine
-	shared.engine = sync.OnceValues(func() (*Engine, error) {
-		if host := os.Getenv("DOCKER_HOST"); host != "" {
-			return &Engine{Host: host}, nil
-		}
-		var err error
-		own, err = startEngine(Docker26)
-		return own, err
-	})
-	code := m.Run()
-	if own != nil {
-		own.Stop()
+	defer stopSharedEngine()
+	return m.Run()
+}
+
+func buildImgkey(path string) error {
+	build := exec.CommandContext(context.Background(), "go", "build", "-o", path, "./cmd/imgkey")
+	build.Dir = Root()
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("building imgkey: %w\n%s", err, out)
 	}
-	return code
+	return nil
+}
+
+// Binary is the imgkey that Main built.
+func Binary() string {
+	return shared.binary
 }
 
 // Root is the root of imgkey's source tree.
@@ -60,10 +55,16 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Binary is the imgkey that Main built.
-func Binary() string { return shared.binary }
+// Pages returns the paths of the README and of the manual.
+func Pages() []string {
+	return slices.Concat(
+		[]string{Root() + "/README.md"},
+		Must(filepath.Glob(Root()+"/docs/*.md")),
+		Must(filepath.Glob(Root()+"/docs/*/*.md")),
+	)
+}
 
-// Tools is the folder that .ci/install-testbed filled. Tests may keep base images there between runs.
+// Tools is the folder that .ci/install-testbed filled. Tests may keep what is slow to make there between runs.
 func Tools(tb testing.TB) string {
 	tb.Helper()
 	dir := os.Getenv("IMGKEY_TESTBED")
@@ -71,25 +72,4 @@ func Tools(tb testing.TB) string {
 		tb.Fatal("IMGKEY_TESTBED is not set: run these tests with `make test`")
 	}
 	return dir
-}
-
-// Check stops the test at an error.
-func Check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
-// Must unwraps the result of a set-up step that has no business failing.
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// Pages returns the paths of the README and of the manual.
-func Pages() []string {
-	return slices.Concat([]string{Root() + "/README.md"}, Must(filepath.Glob(Root()+"/docs/*.md")), Must(filepath.Glob(Root()+"/docs/*/*.md")))
 }

@@ -2,19 +2,22 @@ package testbed
 
 import (
 	"fmt"
-	"path/filepath"
+	"net"
 	"testing"
 )
+
+// zotConfig takes the storage folder, the address and the port.
+const zotConfig = `log: {level: error}
+storage: {rootDirectory: %q}
+http: {address: %q, port: %q}
+`
 
 // StartZot starts an empty zot. Unlike distribution, it has the referrers API and takes only OCI's media types.
 func StartZot(tb testing.TB) *Registry {
 	tb.Helper()
-	dir := tb.TempDir()
-	r := &Registry{Host: FreeAddress(), Storage: filepath.Join(dir, "data"), config: filepath.Join(dir, "config.yaml")}
-	Write(tb, dir, Files{"config.yaml": fmt.Sprintf(`log: {level: error}
-storage: {rootDirectory: %q}
-http: {address: 127.0.0.1, port: %q}
-`, r.Storage, r.Host[len("127.0.0.1:"):])})
-	r.serve(tb, "zot")
+	r := newRegistry(tb)
+	address, port, err := net.SplitHostPort(r.Host)
+	Check(tb, err)
+	r.serve(tb, "zot", fmt.Sprintf(zotConfig, r.Storage, address, port))
 	return r
 }
