@@ -9,54 +9,59 @@ import (
 
 // flagsFirst moves the command to the front and its flags before its arguments, which is the only order that
 // package cli parses. For `run`, each word that is meant for docker becomes a value of --docker-flag.
-func flagsFirst(app *cli.App, args []string) []string {
+func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	at := commandIndex(app, args)
 	if at < 0 {
-		return args
+		return args, nil
 	}
 	command := app.Command(args[at])
 	isRun := command.Name == "run"
 	start := []string{args[0], command.Name}
-	rest := slices.Concat(args[1:at], args[at+1:])
+	afterName := args[at+1:]
+	rest := slices.Concat(args[1:at], afterName)
 
 	var flags, operands []string
 	for len(rest) > 0 && rest[0] != "--" {
 		word := rest[0]
-		if !isFlag(word) {
-			if isRun && len(operands) == 1 && !slices.Contains(rest, "--") {
-				break // The job's command starts here, and the flags that follow are its own.
-			}
+		if isRun && startsJobCommand(operands, rest) {
+			break
+		}
+		used := 1
+		switch {
+		case !isFlag(word):
 			operands = append(operands, word)
-			rest = rest[1:]
-			continue
+		case isRun && isForDocker(command, rest):
+			candidates := rest
+			if len(rest) == len(afterName)+1 {
+				candidates = rest[:1] // What the user typed next is the command's name, which is not a value.
+			}
+			words, err := nextDockerFlag(command, candidates)
+			if err != nil {
+				return nil, err
+			}
+			flags = append(flags, asDockerFlags(words)...)
+			used = len(words)
+		case !takesNextWord(command, word):
+			flags = append(flags, word)
+		case len(rest) == 1:
+			return append(start, word), nil // Package cli reports the missing value.
+		default:
+			flags = append(flags, word, rest[1])
+			used = 2
 		}
-
-		forDocker := isRun && findFlag(command, word) == nil && word != "--help"
-		needsValue := takesNextWord(command, word)
-		if forDocker {
-			beforeLongFlag := len(rest) > 1 && strings.HasPrefix(rest[1], "--")
-			needsValue = dockerTakesNextWord(word) && !beforeLongFlag
-		}
-		length := 1
-		if needsValue {
-			length = 2
-		}
-		if length > len(rest) {
-			return append(start, word) // Package cli reports the missing value.
-		}
-		if forDocker {
-			flags = append(flags, asDockerFlags(rest[:length])...)
-		} else {
-			flags = append(flags, rest[:length]...)
-		}
-		rest = rest[length:]
+		rest = rest[used:]
 	}
 
 	// Only `run` needs to see the user's own --, which parts the image from the job's command.
 	if !isRun && len(rest) > 0 {
 		rest = rest[1:]
 	}
-	return slices.Concat(start, flags, []string{"--"}, operands, rest)
+	return slices.Concat(start, flags, []string{"--"}, operands, rest), nil
+}
+
+// startsJobCommand reports whether rest is a job's command that the user put no -- before. Its flags are its own.
+func startsJobCommand(operands, rest []string) bool {
+	return len(operands) == 1 && !isFlag(rest[0]) && !slices.Contains(rest, "--")
 }
 
 // commandIndex returns the index of the command's name, which may come after flags, or -1 if there is none.

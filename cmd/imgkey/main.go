@@ -39,8 +39,7 @@ func run(args []string) int {
 	// A closed pipe would otherwise end the process at once, and leave its lease behind.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	app := newApp()
-	err := app.RunContext(ctx, flagsFirst(app, args))
+	err := parseAndRun(ctx, args)
 	if code, ok := errors.AsType[jobExit](err); ok {
 		return int(code)
 	}
@@ -56,6 +55,15 @@ func run(args []string) int {
 	}
 	printError(err)
 	return exitCode(err)
+}
+
+func parseAndRun(ctx context.Context, args []string) error {
+	app := newApp()
+	args, err := flagsFirst(app, args)
+	if err != nil {
+		return err
+	}
+	return app.RunContext(ctx, args)
 }
 
 func isClosedStdout(err error) bool {

@@ -32,9 +32,6 @@ func runCommand() *cli.Command {
 }
 
 func runInImage(ctx context.Context, in invocation) error {
-	if err := checkForSlips(in.StringSlice(dockerFlag)); err != nil {
-		return err
-	}
 	image, command, err := imageAndCommand(in)
 	if err != nil {
 		return err
