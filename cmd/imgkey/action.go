@@ -29,6 +29,9 @@ func actionCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "action",
 		Hidden: true,
+		Usage:  "do the work of the GitHub action",
+		Description: "It reads the inputs of action.yml from INPUT_* variables." +
+			example("INPUT_DOCKER_IMAGE_NAME=ci imgkey action"),
 		Flags: withProjectFlags(
 			leaseTimeoutFlag(),
 			noBuilderPushFlag(),

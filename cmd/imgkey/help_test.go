@@ -7,7 +7,7 @@ import (
 )
 
 func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
-	for _, command := range newApp().VisibleCommands() {
+	for _, command := range newApp().Commands {
 		_, example, _ := strings.Cut(command.Description, exampleHeading)
 		if !strings.Contains(example, "imgkey "+command.Name) {
 			t.Errorf("%s has the example %q", command.Name, example)
@@ -16,7 +16,7 @@ func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
 }
 
 func TestHelpListsEveryFlag(t *testing.T) {
-	for _, command := range newApp().VisibleCommands() {
+	for _, command := range newApp().Commands {
 		help := commandHelp(command)
 		for _, name := range flagNames(command) {
 			if !strings.Contains(help, "\n  "+name) {
@@ -29,7 +29,7 @@ func TestHelpListsEveryFlag(t *testing.T) {
 func TestHelpFitsATerminal(t *testing.T) {
 	app := newApp()
 	help := appHelp(app)
-	for _, command := range app.VisibleCommands() {
+	for _, command := range app.Commands {
 		help += commandHelp(command)
 	}
 	for line := range strings.SplitSeq(help, "\n") {
