@@ -14,7 +14,8 @@ func exportCommand() *cli.Command {
 		Name:      "export",
 		Usage:     "write an image's files, or its OCI archive",
 		ArgsUsage: "[IMAGE] -o PATH",
-		Description: "It builds nothing, and needs no engine." +
+		Description: "It builds nothing, and needs no engine. " +
+			"A folder that holds an earlier export may have only files that this export overwrites." +
 			example("imgkey export torch-wheel -o dist"),
 		Flags: withBuilderFlags(
 			withAlias("o", stringFlag(ownGroup, "output",
