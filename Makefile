@@ -7,10 +7,10 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
-TAGS := testbed,demo,bench,soak,release,real
+TAGS := testbed,demo,bench,soak,release,real,interop
 BENCH ?= .
 
-.PHONY: test lint demo bench soak release-check real-vision real-torch testbed
+.PHONY: test lint interop demo bench soak release-check real-vision real-torch testbed
 
 test: lint
 	.ci/go-test -race -tags testbed -timeout 60m ./...
@@ -18,8 +18,12 @@ test: lint
 lint: testbed
 	go vet -tags $(TAGS) ./...
 	golangci-lint run --build-tags $(TAGS) ./...
-	shellcheck .ci/run .ci/go-test .ci/install-testbed setup/find-imgkey
+	shellcheck .ci/run .ci/go-test .ci/install-* setup/find-imgkey
 	actionlint
+
+interop: testbed
+	.ci/install-interop "$(IMGKEY_TESTBED)"
+	.ci/go-test -tags interop -timeout 60m ./internal/e2e/interop/...
 
 demo: testbed
 	go test -tags testbed,demo -timeout 1h -count 1 -v -run '^TestDemo$$' ./internal/e2e/recipes

@@ -73,3 +73,13 @@ func Tools(tb testing.TB) string {
 	}
 	return dir
 }
+
+// InteropProgram returns the path of a program that .ci/install-interop has installed. It is on no PATH.
+func InteropProgram(tb testing.TB, name string) string {
+	tb.Helper()
+	path := filepath.Join(Tools(tb), "interop", "bin", name)
+	if _, err := os.Stat(path); err != nil {
+		tb.Fatalf("%v: run these tests with `make interop`", err)
+	}
+	return path
+}
