@@ -12,11 +12,11 @@ BENCH ?= .
 
 .PHONY: test lint interop demo bench soak release-check real-vision real-torch testbed
 
+# golangci-lint has every check of `go vet`. Each further run of vet would analyse all dependencies again.
 test: lint
-	.ci/go-test -race -tags testbed -timeout 60m ./...
+	.ci/go-test -race -vet=off -tags testbed -timeout 60m ./...
 
 lint: testbed
-	go vet -tags $(TAGS) ./...
 	golangci-lint run --build-tags $(TAGS) ./...
 	shellcheck .ci/run .ci/go-test .ci/install-* setup/find-imgkey
 	actionlint

@@ -75,7 +75,7 @@ build_go() (
   scratch=$(mktemp -d)
   trap 'rm -r "$scratch"' EXIT
   cd "$scratch" || exit
-  # Without debug information a program links in half the time.
+  # Without debug information a program links sooner.
   {
     go mod init scratch &&
       go get "$module" &&

@@ -35,8 +35,13 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
+// buildImgkey writes imgkey to path. `go build` would link it again for each package of tests, whereas `go run` keeps
+// the linked program in the build cache. With -exec it runs `cp PROGRAM path` in the program's place.
 func buildImgkey(path string) error {
-	build := exec.CommandContext(context.Background(), "go", "build", "-o", path, "./cmd/imgkey")
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	build := exec.CommandContext(context.Background(), "go", "run", "-exec", "cp", "./cmd/imgkey", path)
 	build.Dir = Root()
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building imgkey: %w\n%s", err, out)

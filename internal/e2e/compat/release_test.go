@@ -47,7 +47,7 @@ func (r *release) binary(t *testing.T) string {
 	t.Helper()
 	source := r.source(t)
 	return r.cached(t, "imgkey", func(path string) {
-		// Without debug information it links in half the time.
+		// Without debug information it links sooner.
 		developer(t, source).Output("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/imgkey")
 	})
 }
