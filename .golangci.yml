@@ -2,14 +2,28 @@ version: "2"
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, gocritic, misspell, nilerr, noctx, nolintlint, revive, thelper, unconvert, unparam]
+  enable:
+    [bodyclose, depguard, errorlint, forbidigo, gocritic, lll, misspell, nilerr, noctx, nolintlint, revive, thelper, unconvert, unparam]
   settings:
-    # Data flows down docs/how-it-works/architecture.md's table, and imports point up it.
+    lll:
+      line-length: 120
+      tab-width: 1
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^registry\.Client\.(Tag|Delete)$
+          pkg: ^github\.com/imgkey/imgkey/cache/registry$
+          msg: only package published writes or deletes a tag
+    # Data flows down docs/how-it-works/architecture.md's tables, and imports point up them.
     depguard:
       rules:
         dockerctx:
           files: ["**/dockerctx/**", "!$test"]
-          deny: [&hashing {pkg: github.com/imgkey/imgkey/hashing}, &cache {pkg: github.com/imgkey/imgkey/cache}, &build {pkg: github.com/imgkey/imgkey/build}, &resolve {pkg: github.com/imgkey/imgkey/resolve}]
+          deny:
+            - &hashing {pkg: github.com/imgkey/imgkey/hashing}
+            - &cache {pkg: github.com/imgkey/imgkey/cache}
+            - &build {pkg: github.com/imgkey/imgkey/build}
+            - &resolve {pkg: github.com/imgkey/imgkey/resolve}
         hashing:
           files: ["**/hashing/**", "!$test"]
           deny: [*cache, *build, *resolve]
@@ -19,37 +33,54 @@ linters:
         build:
           files: ["${base-path}/build/*.go", "!$test"]
           deny: [*hashing, *cache, *resolve]
-        # Inside resolve, each room may import only those before it: see docs/how-it-works/architecture.md.
         values:
-          files: ["**/resolve/internal/flow/target/**", "**/resolve/internal/flow/artifact/**", "!$test"]
+          files: ["**/flow/target/**", "**/flow/artifact/**", "!$test"]
           deny:
-            - &flow {pkg: github.com/imgkey/imgkey/resolve/internal/flow}
+            - &flow {pkg: github.com/imgkey/imgkey/resolve/internal/flow$}
             - &gate {pkg: github.com/imgkey/imgkey/resolve/internal/flow/gate}
-            - &maker {pkg: github.com/imgkey/imgkey/resolve/internal/maker}
-            - &publish {pkg: github.com/imgkey/imgkey/resolve/internal/place/publish}
-            - &place {pkg: github.com/imgkey/imgkey/resolve/internal/place}
+            - &maker {pkg: github.com/imgkey/imgkey/resolve/internal/maker$}
+            - &place {pkg: github.com/imgkey/imgkey/resolve/internal/place$}
+            - &publish {pkg: github.com/imgkey/imgkey/resolve/internal/place/publish$}
+            - &published {pkg: github.com/imgkey/imgkey/resolve/internal/place/published}
             - &project {pkg: github.com/imgkey/imgkey/resolve/internal/project}
-            - &config {pkg: github.com/imgkey/imgkey/resolve/internal/project/config}
             - &prune {pkg: github.com/imgkey/imgkey/resolve/internal/prune}
             - &registry {pkg: github.com/imgkey/imgkey/cache/registry}
             - &index {pkg: github.com/imgkey/imgkey/cache/index}
         project:
-          files: ["**/resolve/internal/project/**", "**/resolve/internal/project/config/**", "!$test"]
-          deny: [*flow, *gate, *maker, *publish, *place, *prune, *registry, *index, &engine {pkg: github.com/imgkey/imgkey/cache/engine}]
+          files: ["**/resolve/internal/project/**", "!$test", "!**/scaffold/**"]
+          deny:
+            - *flow
+            - *gate
+            - *maker
+            - *place
+            - *publish
+            - *published
+            - *prune
+            - *registry
+            - *index
+            - &engine {pkg: github.com/imgkey/imgkey/cache/engine}
         flow:
-          files: ["**/resolve/internal/flow/**", "!$test"]
-          deny: [*gate, *maker, *publish, *place, *project, *config, *prune, *registry, *index, *engine]
+          files: ["**/resolve/internal/flow/*.go", "!$test"]
+          deny: [*gate, *maker, *place, *publish, *published, *project, *prune, *registry, *index, *engine]
         maker:
-          files: ["**/resolve/internal/maker/**", "**/resolve/internal/flow/gate/**", "!$test"]
-          deny: [*publish, *place, *project, *config, *prune, *index]
+          files: ["**/resolve/internal/maker/**", "**/flow/gate/**", "!$test"]
+          deny: [*place, *publish, *project, *prune, *index]
+        published:
+          files: ["**/place/published/**", "!$test"]
+          deny: [*flow, *gate, *maker, *place, *publish, *project, *prune, *index, *engine]
         publish:
-          files: ["**/resolve/internal/place/publish/**", "!$test"]
-          deny: [*gate, *maker, *place, *project, *config, *prune, *index]
+          files: ["**/place/publish/**", "!$test"]
+          deny: [*gate, *maker, *place, *project, *prune, *index]
         place:
-          files: ["**/resolve/internal/place/**", "!$test"]
-          deny: [*gate, *maker, *project, *config, *prune, {pkg: github.com/imgkey/imgkey/internal/git}]
+          files: ["**/resolve/internal/place/*.go", "!$test"]
+          deny: [*gate, *maker, *project, *prune, {pkg: github.com/imgkey/imgkey/internal/git}]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path: ^(resolve/internal/place/published/|cache/lease/|cache/registry/)|_test\.go$
+      - linters: [lll]
+        path: _test\.go$
 
 formatters:
   enable: [gofmt, goimports]

@@ -12,11 +12,12 @@ BENCH ?= .
 
 .PHONY: test lint interop demo bench soak release-check real-vision real-torch testbed
 
-# golangci-lint has every check of `go vet`. Each further run of vet would analyse all dependencies again.
+# `make lint` has just run vet.
 test: lint
 	.ci/go-test -race -vet=off -tags testbed -timeout 60m ./...
 
 lint: testbed
+	go vet -tags $(TAGS) ./...
 	golangci-lint run --build-tags $(TAGS) ./...
 	shellcheck .ci/run .ci/go-test .ci/install-* setup/find-imgkey
 	actionlint
@@ -38,7 +39,7 @@ bench: testbed
 	go test -tags bench -timeout 3h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/bench
 
 soak: testbed
-	.ci/go-test -tags testbed,soak -timeout 2h -v ./internal/e2e/fleet
+	.ci/go-test -tags testbed,soak -timeout 2h -v ./internal/e2e/fleet ./internal/e2e/model
 
 release-check: testbed
 	.ci/go-test -tags testbed,release -timeout 1h -v ./internal/e2e/install

@@ -5,11 +5,9 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -39,30 +37,48 @@ func (a assembly) image(ctx context.Context, tree dockerctx.Tree, r Request) (v1
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.Create(filepath.Join(r.Dir, "layer.tar"))
+	image := assembled{layer: r.path("layer.tar")}
+	image.diffID, err = a.writeLayer(ctx, tree, image.layer)
 	if err != nil {
 		return nil, err
 	}
-	sum, buffered := digest.SHA256.Digester(), bufio.NewWriter(file)
-	if err := errors.Join(a.writeTar(ctx, tree, io.MultiWriter(buffered, sum.Hash())), buffered.Flush(), file.Close()); err != nil {
-		return nil, err
-	}
-	image := assembled{layer: file.Name(), diffID: v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()}}
+
 	created := v1.Time{Time: dockerctx.StagedTime}
 	var history []v1.History
 	for _, arg := range r.Analysis.Bundle.Args {
 		history = append(history, v1.History{Created: created, CreatedBy: "ARG " + arg, EmptyLayer: true})
 	}
 	image.config, err = json.Marshal(v1.ConfigFile{
-		OS: platform.OS, Architecture: platform.Architecture, Variant: platform.Variant, Created: created,
-		Config:  v1.Config{Env: r.Analysis.Bundle.Env, Labels: r.Analysis.Bundle.Labels, WorkingDir: "/"},
-		RootFS:  v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{image.diffID}},
-		History: append(history, v1.History{Created: created, CreatedBy: "imgkey layer " + image.diffID.String()}),
+		OS:           platform.OS,
+		Architecture: platform.Architecture,
+		Variant:      platform.Variant,
+		Created:      created,
+		Config:       v1.Config{Env: r.Analysis.Bundle.Env, Labels: r.Analysis.Bundle.Labels, WorkingDir: "/"},
+		RootFS:       v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{image.diffID}},
+		History:      append(history, v1.History{Created: created, CreatedBy: "imgkey layer " + image.diffID.String()}),
 	})
 	if err != nil {
 		return nil, err
 	}
 	return partial.UncompressedToImage(image)
+}
+
+// writeLayer returns the digest of what it has written.
+func (a assembly) writeLayer(ctx context.Context, tree dockerctx.Tree, path string) (v1.Hash, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	defer file.Close()
+	sum := digest.SHA256.Digester()
+	buffered := bufio.NewWriter(file)
+	if err := a.writeTar(ctx, tree, io.MultiWriter(buffered, sum.Hash())); err != nil {
+		return v1.Hash{}, err
+	}
+	if err := buffered.Flush(); err != nil {
+		return v1.Hash{}, err
+	}
+	return v1.Hash{Algorithm: "sha256", Hex: sum.Digest().Encoded()}, file.Close()
 }
 
 func (a assembly) writeTar(ctx context.Context, tree dockerctx.Tree, w io.Writer) error {
@@ -72,11 +88,17 @@ func (a assembly) writeTar(ctx context.Context, tree dockerctx.Tree, w io.Writer
 		header := &tar.Header{Name: name, Mode: int64(file.Kind.Mode()), ModTime: dockerctx.StagedTime, Size: file.Stamp.Size}
 		switch file.Kind {
 		case dockerctx.Folder:
-			header.Typeflag, header.Name = tar.TypeDir, name+"/"
+			header.Typeflag = tar.TypeDir
+			header.Name += "/"
 		case dockerctx.Link:
-			header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, file.Target, 0o777
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname = file.Target
+			header.Mode = 0o777
 		}
-		if err := errors.Join(context.Cause(ctx), archive.WriteHeader(header)); err != nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
 		if file.HasContent() {

@@ -28,10 +28,11 @@ type assembly map[string]placed
 // Build implements Builder.
 func (Assembler) Build(ctx context.Context, r Request) (Result, error) {
 	bundle := r.Analysis.Bundle
-	if bundle == nil {
+	if bundle == nil || len(r.Settings.Labels) > 0 || len(r.Attest) > 0 {
 		return Result{}, ErrNotABundle
 	}
-	tree, files := dockerctx.WorkTree(r.Context), assembly{".": {Entry: dockerctx.Entry{Kind: dockerctx.Folder}}}
+	tree := dockerctx.WorkTree(r.Context)
+	files := assembly{".": {Entry: dockerctx.Entry{Kind: dockerctx.Folder}}}
 	for _, step := range bundle.Copies {
 		for _, pattern := range step.Sources {
 			matches, err := dockerctx.GlobSource(tree, pattern)
@@ -47,10 +48,11 @@ func (Assembler) Build(ctx context.Context, r Request) (Result, error) {
 	}
 	delete(files, ".")
 	image, err := files.image(ctx, tree, r)
-	if err == nil {
-		fmt.Fprintf(r.Log, "assembled %d files with no engine\n", len(files))
+	if err != nil {
+		return Result{}, err
 	}
-	return Result{Image: image}, err
+	fmt.Fprintf(r.Log, "assembled %d files with no engine\n", len(files))
+	return Result{Image: image}, nil
 }
 
 // copy does what COPY does with one source: a folder gives its contents, and a link what it leads to.

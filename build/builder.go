@@ -46,16 +46,6 @@ type Push struct {
 	Annotations map[string]string // for its manifest
 }
 
-// Settings are the options of `docker build` that are outside the key, spelled as it spells them.
-type Settings struct {
-	Secrets, SSH, CacheFrom, CacheTo []string
-	Network, ShmSize                 string
-	Allow, AddHost, Ulimit           []string
-	Labels                           map[string]string
-	NoCache                          bool
-	Uncached                         []string // stages that are always built again
-}
-
 // Result is where a built image is: InEngine, Pushed, or else in Image.
 type Result struct {
 	InEngine     string   // the request's Tag

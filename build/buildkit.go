@@ -25,9 +25,10 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	InEngine bool
 	// OnThisHost is true of a daemon behind a socket of this machine, whose loopback it then likely shares.
 	OnThisHost bool
-	oneDaemon  bool // any other may be several behind one address
-	buildx     bool
-	client     client
+
+	oneDaemon bool // any other may be several behind one address
+	buildx    bool
+	client    client
 }
 
 // client is the program that takes a request.
@@ -39,45 +40,65 @@ const (
 	buildctl
 )
 
-var commands = map[client]func(*BuildKit, Request) ([]string, error){docker: dockerCommand, podman: podmanCommand, buildctl: buildctlCommand}
-
 // FindBuildKit asks docker which builder it would use. With no docker it takes the daemon at BUILDKIT_HOST, or else
 // Podman, whose own builder reads the same Dockerfiles.
 func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
-	_, noDocker := exec.LookPath("docker")
+	_, err := exec.LookPath("docker")
+	hasDocker := err == nil
 	switch address := os.Getenv("BUILDKIT_HOST"); {
-	case noDocker != nil && address != "":
+	case !hasDocker && address != "":
 		return findBuildctl(workDir, address)
 	case dockerapi.Command() == dockerapi.Podman:
 		return findPodman(workDir)
-	case noDocker != nil:
-		return nil, errors.New("this Dockerfile needs a builder, and there is no docker command on PATH: install Docker or Podman, set BUILDKIT_HOST, or pass --no-build")
+	case !hasDocker:
+		return nil, errors.New("this Dockerfile needs a builder, and there is no docker command on PATH: " +
+			"install Docker or Podman, set BUILDKIT_HOST, or pass --no-build")
+	default:
+		return findBuildx(ctx, workDir)
 	}
+}
+
+func findBuildx(ctx context.Context, workDir string) (*BuildKit, error) {
 	described, err := exec.CommandContext(ctx, "docker", "buildx", "inspect").Output()
 	if err != nil {
 		// Docker 20.10 has BuildKit without buildx. A later one says what is missing when it is asked to build.
 		return &BuildKit{WorkDir: workDir, InEngine: true}, context.Cause(ctx)
 	}
 	says := func(line string) bool { return regexp.MustCompile(`(?m)^` + line + `\s*$`).Match(described) }
-	b := &BuildKit{WorkDir: workDir, buildx: true, InEngine: says(`Driver:( +docker)?`)} // An engine that is down names none.
-	b.OnThisHost = says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`)
-	b.oneDaemon = b.OnThisHost || says(`Driver:\s+docker-container`)
-	return b, nil
+	onThisHost := says(`Driver:\s+remote`) && says(`Endpoint:\s+unix://.*`)
+	return &BuildKit{
+		WorkDir:    workDir,
+		InEngine:   says(`Driver:( +docker)?`), // An engine that is down names none.
+		OnThisHost: onThisHost,
+		oneDaemon:  onThisHost || says(`Driver:\s+docker-container`),
+		buildx:     true,
+	}, nil
+}
+
+// Exporting returns the same builder, told to leave its image in a folder and not in the engine.
+func (b *BuildKit) Exporting() *BuildKit {
+	exporting := *b
+	exporting.InEngine = false
+	return &exporting
+}
+
+// Probe returns a command that fails if the builder does not answer, and what to do then.
+func (b *BuildKit) Probe() (command []string, fix string) {
+	switch b.client {
+	case buildctl:
+		return []string{"buildctl", "debug", "workers"}, "start buildkitd, or correct BUILDKIT_HOST"
+	case podman:
+		return []string{dockerapi.Podman, "info"}, "make `podman info` work for this user"
+	default:
+		return []string{"docker", "buildx", "inspect"},
+			"install docker-buildx, or choose a builder that runs with `docker buildx use`"
+	}
 }
 
 // Build implements Builder.
 func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
-	if err := errors.Join(
-		os.WriteFile(r.path(dockerfile), r.Analysis.Dockerfile, 0o600),
-		// This takes the place of the context's own ignore file, which would hide included files.
-		os.WriteFile(r.path(dockerfile+".dockerignore"), []byte("# The context is staged.\n"), 0o600),
-	); err != nil {
+	if err := r.writeDockerfile(); err != nil {
 		return Result{}, err
-	}
-	if r.Policy != nil {
-		if err := os.WriteFile(r.path(dockerfile+".rego"), r.Policy, 0o600); err != nil {
-			return Result{}, err
-		}
 	}
 	if r.NoCache {
 		r.Settings.CacheFrom = nil
@@ -85,9 +106,12 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 	var end logEnd
 	err := b.run(ctx, r, io.MultiWriter(r.Log, &end))
 	if err != nil && ctx.Err() == nil && r.Push != nil && end.blamesPush(r.Push.Repo) {
-		fmt.Fprintln(r.Log, "the builder cannot push, so it exports the image to this machine: let it reach the registry, or pass --no-builder-push")
-		if r.Push = nil; b.oneDaemon {
-			r.NoCache, r.Pull = false, false // What it has just built is the newest in its cache.
+		fmt.Fprintln(r.Log, "the builder cannot push, so it exports the image to this machine: "+
+			"let it reach the registry, or pass --no-builder-push")
+		r.Push = nil
+		if b.oneDaemon { // What it has just built is the newest in its cache.
+			r.NoCache = false
+			r.Pull = false
 		}
 		err = b.run(ctx, r, r.Log)
 	}
@@ -97,15 +121,46 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 	return b.result(r)
 }
 
+func (r *Request) writeDockerfile() error {
+	files := map[string][]byte{
+		dockerfile: r.Analysis.Dockerfile,
+		// This takes the place of the context's own ignore file, which would hide included files.
+		dockerfile + ".dockerignore": []byte("# The context is staged.\n"),
+	}
+	if r.Policy != nil {
+		files[dockerfile+".rego"] = r.Policy
+	}
+	for name, content := range files {
+		if err := os.WriteFile(r.path(name), content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *BuildKit) command(r Request) (commandLine, error) {
+	switch b.client {
+	case podman:
+		return podmanCommand(r)
+	case buildctl:
+		return buildctlCommand(b, r)
+	default:
+		return dockerCommand(b, r), nil
+	}
+}
+
 func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
-	command, err := commands[b.client](b, r)
+	command, err := b.command(r)
 	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = b.WorkDir, log, log
+	cmd.Dir = b.WorkDir
+	cmd.Stdout = log
+	cmd.Stderr = log
 	// buildx would take SOURCE_DATE_EPOCH from the environment, past the key.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=") })
-	cmd.Env = append(cmd.Env, "DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
+	cmd.Env = append(cmd.Env,
+		"DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
 	return proc.Run(ctx, cmd)
 }

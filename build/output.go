@@ -3,7 +3,6 @@ package build
 import (
 	"bytes"
 	"cmp"
-	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -25,67 +23,91 @@ const (
 
 // output returns the value of --output.
 func (b *BuildKit) output(r Request) string {
-	var fields []string
-	switch {
-	case b.InEngine: // Only containerd's store compresses. It would take gzip, on one core a layer.
-		fields = []string{"type=image", "oci-mediatypes=true", "compression=" + cmp.Or(r.Compression, "zstd")}
-	case r.Push == nil:
-		fields = []string{"type=oci", "tar=false", "compression=" + cmp.Or(r.Compression, "uncompressed"), "dest=" + r.path(exportDir)}
-	default:
-		fields = []string{
-			"type=image", "oci-mediatypes=true", "compression=" + cmp.Or(r.Compression, "uncompressed"),
-			"name=" + r.Push.Repo, "push=true", "push-by-digest=true", "store=false", "registry.insecure=" + strconv.FormatBool(r.Push.Insecure),
-		}
-		for _, name := range slices.Sorted(maps.Keys(r.Push.Annotations)) {
-			fields = append(fields, "annotation."+name+"="+r.Push.Annotations[name])
-		}
+	if b.InEngine {
+		// Only containerd's store compresses. It would take gzip, on one core a layer.
+		return csvLine("type=image", "oci-mediatypes=true", "compression="+cmp.Or(r.Compression, "zstd"))
 	}
-	var line strings.Builder
-	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // A Builder takes any write.
-	return strings.TrimSuffix(line.String(), "\n")
+	compression := "compression=" + cmp.Or(r.Compression, "uncompressed")
+	if r.Push == nil {
+		return csvLine("type=oci", "tar=false", compression, "dest="+r.path(exportDir))
+	}
+	fields := []string{
+		"type=image",
+		"oci-mediatypes=true",
+		compression,
+		"name=" + r.Push.Repo,
+		"push=true",
+		"push-by-digest=true",
+		"store=false",
+		"registry.insecure=" + strconv.FormatBool(r.Push.Insecure),
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Push.Annotations)) {
+		fields = append(fields, "annotation."+name+"="+r.Push.Annotations[name])
+	}
+	return csvLine(fields...)
 }
 
 // result finds the image where output sent it.
 func (b *BuildKit) result(r Request) (Result, error) {
-	switch {
-	case b.InEngine:
+	if b.InEngine {
 		return Result{InEngine: r.Tag}, nil
-	case r.Push == nil:
-		result, err := exported(r.path(exportDir))
-		result.Compressed = r.Compression != ""
-		return result, err
+	}
+	if r.Push != nil {
+		digest, err := pushedDigest(r.path(metadataFile))
+		if err != nil {
+			return Result{}, fmt.Errorf("the builder did not say what it pushed to %s: %w", r.Push.Repo, err)
+		}
+		return Result{Pushed: digest}, nil
+	}
+	index, err := layout.ImageIndexFromPath(r.path(exportDir))
+	if err != nil {
+		return Result{}, fmt.Errorf("the builder exported no image: %w", err)
+	}
+	result, err := exported(index)
+	result.Compressed = r.Compression != ""
+	return result, err
+}
+
+func pushedDigest(metadataFile string) (*v1.Hash, error) {
+	raw, err := os.ReadFile(metadataFile)
+	if err != nil {
+		return nil, err
 	}
 	var metadata struct {
 		Digest *v1.Hash `json:"containerimage.digest"`
 	}
-	raw, err := os.ReadFile(r.path(metadataFile))
-	if err == nil {
-		err = json.Unmarshal(raw, &metadata)
+	if err := json.Unmarshal(raw, &metadata); err != nil {
+		return nil, err
 	}
-	if err != nil || metadata.Digest == nil {
-		return Result{}, errors.Join(fmt.Errorf("the builder did not say what it pushed to %s", r.Push.Repo), err)
+	if metadata.Digest == nil {
+		return nil, errors.New("its metadata has no digest")
 	}
-	return Result{Pushed: metadata.Digest}, nil
+	return metadata.Digest, nil
 }
 
-// exported opens the one image of an OCI layout, which may sit in an index with its attestations.
-func exported(dir string) (result Result, err error) {
-	index, err := layout.ImageIndexFromPath(dir)
-	for err == nil {
-		var manifest *v1.IndexManifest
-		if manifest, err = index.IndexManifest(); err != nil || len(manifest.Manifests) == 0 {
-			break
-		}
-		first := manifest.Manifests[0]
-		if first.MediaType.IsImage() {
-			if result.Image, err = index.Image(first.Digest); err == nil && len(manifest.Manifests) > 1 {
-				result.Attestations, err = index.Image(manifest.Manifests[1].Digest)
-			}
-			return result, err
-		}
-		index, err = index.ImageIndex(first.Digest)
+// exported opens the one image of an OCI layout, which may sit in a further index with its attestations.
+func exported(index v1.ImageIndex) (Result, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
+		return Result{}, err
 	}
-	return result, errors.Join(errors.New("the builder exported no image"), err)
+	if len(manifest.Manifests) == 0 {
+		return Result{}, errors.New("the builder exported no image")
+	}
+	first := manifest.Manifests[0]
+	if first.MediaType.IsIndex() {
+		inner, err := index.ImageIndex(first.Digest)
+		if err != nil {
+			return Result{}, err
+		}
+		return exported(inner)
+	}
+	var result Result
+	result.Image, err = index.Image(first.Digest)
+	if err == nil && len(manifest.Manifests) > 1 {
+		result.Attestations, err = index.Image(manifest.Manifests[1].Digest)
+	}
+	return result, err
 }
 
 // logEnd keeps the end of a build's log, where buildx says what failed. Its exit code does not tell.

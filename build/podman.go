@@ -16,16 +16,21 @@ func findPodman(workDir string) (*BuildKit, error) {
 }
 
 // podmanCommand leaves out BuildKit's caches, which Podman cannot read.
-func podmanCommand(_ *BuildKit, r Request) ([]string, error) {
+func podmanCommand(r Request) (commandLine, error) {
 	if r.Attest != nil {
-		return nil, errors.New("`sbom` and `provenance` come from BuildKit, and this is Podman: leave them out, or build with BuildKit")
+		return nil, errors.New("`sbom` and `provenance` come from BuildKit, and this is Podman: " +
+			"leave them out, or build with BuildKit")
 	}
 	// Only Docker's format has HEALTHCHECK, SHELL and ONBUILD.
 	c := commandLine{dockerapi.Podman, "build", "--format=docker", "--identity-label=false"}
 	c.addShared(r)
 	c.add("ignorefile", r.path(dockerfile+".dockerignore"))
-	c.addIf(slices.Contains(r.Settings.Allow, "security.insecure"), "cap-add", "all")
-	c.addIf(r.NoCache || len(r.Settings.Uncached) > 0, "no-cache", "true")
+	if slices.Contains(r.Settings.Allow, "security.insecure") {
+		c.add("cap-add", "all")
+	}
+	if r.NoCache || len(r.Settings.Uncached) > 0 {
+		c.add("no-cache", "true")
+	}
 	c.add("tag", "docker.io/library/"+r.Tag) // That is what its Docker API takes a short name for.
 	return append(c, r.Context), nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
 
 // Explanation is what is in a key.
@@ -48,14 +47,15 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	_, notRevision := r.project.Git.Commit(ctx, against)
-	if notRevision == nil {
+	_, revisionErr := r.project.Git.Commit(ctx, against)
+	if revisionErr == nil {
 		old, err := r.project.TargetAt(ctx, against, image)
 		if err != nil {
 			return nil, fmt.Errorf("at %s: %w", against, err)
 		}
 		return image.ChangesSince(old), nil
 	}
+
 	ref := cache.ParseRef(against)
 	if ref.Tag == "" {
 		ref = image.Ref.With(against)
@@ -63,13 +63,17 @@ func (r *Resolver) Diff(ctx context.Context, name, against string) ([]string, er
 	meta, err := r.recorded(ctx, ref)
 	switch {
 	case errors.Is(err, cache.ErrNotFound) && ref.Tag == against:
-		return nil, notRevision
+		return nil, revisionErr
 	case errors.Is(err, cache.ErrNotFound):
 		return nil, fault.Invalid("there is no image %s to compare with", ref)
-	case err == nil && meta.Inputs == nil:
-		return nil, fault.Invalid("%s records no inputs, so imgkey did not publish it: compare with the revision that it was built from", ref)
+	case err != nil:
+		return nil, err
+	case meta.Inputs == nil:
+		return nil, fault.Invalid("%s records no inputs, so imgkey did not publish it: "+
+			"compare with the revision that it was built from", ref)
+	default:
+		return image.Changes(meta), nil
 	}
-	return image.Changes(meta), err
 }
 
 // recorded reads an image's annotations, from this machine if it has the image and else from its registry.
@@ -77,8 +81,9 @@ func (r *Resolver) recorded(ctx context.Context, ref cache.Ref) (cache.Meta, err
 	if meta := r.machine.Latest(func(entry index.Entry) bool { return entry.Ref == ref.String() }); meta.Inputs != nil {
 		return meta, nil
 	}
-	if r.offline || strings.HasPrefix(ref.Repo, "localhost/") || !ref.IsDigest() && strings.ContainsAny(ref.Tag, "/~^@{ ") {
+	isRevision := !ref.IsDigest() && strings.ContainsAny(ref.Tag, "/~^@{ ")
+	if r.offline || strings.HasPrefix(ref.Repo, "localhost/") || isRevision {
 		return cache.Meta{}, cache.ErrNotFound
 	}
-	return publish.Recorded(ctx, r.registry, ref)
+	return r.repo(ref.Repo).Meta(ctx, ref.Tag)
 }

@@ -42,7 +42,7 @@ func (r *Resolver) export(ctx context.Context, name string, write func(target.Ta
 	if err != nil {
 		return Result{}, err
 	}
-	unlock, err := r.gate().Lock(ctx, t)
+	unlock, err := r.lock(ctx, t)
 	if err != nil {
 		return Result{}, err
 	}
@@ -73,24 +73,31 @@ func (r *Resolver) Import(ctx context.Context, path string) ([]Result, error) {
 	}
 	var results []Result
 	for _, entry := range archived {
-		meta := entry.Image.Meta()
-		if err := cache.CheckKey(entry.Ref, meta.Key); err != nil {
+		result, err := r.importImage(ctx, path, entry.Ref, entry.Image)
+		if err != nil {
 			return results, err
 		}
-		if meta.Key == "" || entry.Ref.Tag == "" {
-			return results, fault.Invalid("%s holds an image that records no key: make it with `imgkey export --format oci`", path)
-		}
-		if _, err := reference.Parse(entry.Ref.String()); err != nil || entry.Ref.IsDigest() || digest.Digest(meta.Key).Validate() != nil {
-			return results, fault.Invalid("%s names its image %q with the key %q, which cannot be: make it with `imgkey export --format oci`", path, entry.Ref, meta.Key)
-		}
-		t := target.Target{Name: filepath.Base(entry.Ref.Repo), Variant: meta.Variant, Key: meta.Key, Ref: entry.Ref}
-		found, err := place.Store{Machine: *r.machine}.Put(ctx, t, artifact.Read(entry.Image), flow.KeepFirst)
-		if errors.Is(err, cache.ErrCorrupt) {
-			return results, fault.Invalid("%s is damaged (%w): export it again", path, err)
-		} else if err != nil {
-			return results, err
-		}
-		results = append(results, resultOf(t, Hit, found))
+		results = append(results, result)
 	}
 	return results, nil
+}
+
+func (r *Resolver) importImage(ctx context.Context, path string, ref cache.Ref, image *cache.Image) (Result, error) {
+	const remedy = "make it with `imgkey export --format oci`"
+	meta := image.Meta()
+	if err := cache.CheckKey(ref, meta.Key); err != nil {
+		return Result{}, err
+	}
+	if meta.Key == "" || ref.Tag == "" {
+		return Result{}, fault.Invalid("%s holds an image that records no key: %s", path, remedy)
+	}
+	if _, err := reference.Parse(ref.String()); err != nil || ref.IsDigest() || digest.Digest(meta.Key).Validate() != nil {
+		return Result{}, fault.Invalid("%s names its image %q with the key %q, which cannot be: %s", path, ref, meta.Key, remedy)
+	}
+	t := target.Target{Name: filepath.Base(ref.Repo), Variant: meta.Variant, Key: meta.Key, Ref: ref}
+	found, err := place.Store{Machine: r.machine}.Put(ctx, t, artifact.Read(image), flow.KeepFirst)
+	if errors.Is(err, cache.ErrCorrupt) {
+		return Result{}, fault.Invalid("%s is damaged (%w): export it again", path, err)
+	}
+	return resultOf(t, Hit, found), err
 }

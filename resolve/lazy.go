@@ -28,10 +28,13 @@ func (r *Resolver) startLazily(ctx context.Context, t target.Target, request Job
 }
 
 func (r *Resolver) beginSession(ctx context.Context, t target.Target, request JobRequest) (*lazy.Session, error) {
-	docker, noEngine := r.machine.Connect(ctx)
-	found, noImage := flow.Get(ctx, r.registries(), t)
-	if noEngine != nil || noImage != nil {
-		return nil, nil // The pull has more to say of either.
+	docker, err := r.machine.Connect(ctx)
+	if err != nil {
+		return nil, nil //nolint:nilerr // The pull has more to say of it.
+	}
+	found, err := flow.Get(ctx, r.registries(), t)
+	if err != nil {
+		return nil, nil //nolint:nilerr // So too.
 	}
 	defer found.Close()
 	image, err := found.Open(ctx)
@@ -39,25 +42,24 @@ func (r *Resolver) beginSession(ctx context.Context, t target.Target, request Jo
 		return nil, err
 	}
 	manifest, err := place.Choose(image, r.machine.Platform)
-	if err != nil || (place.Engine{Machine: *r.machine}).Has(ctx, t, image, manifest) {
+	if err != nil || (place.Engine{Machine: r.machine}).Has(ctx, t, image, manifest) {
 		return nil, err
 	}
 	if flag := container.Outlasting(slices.Concat(t.Run.Flags, request.Flags)); flag != "" {
 		return nil, fmt.Errorf("docker's %s does not go with a lazy start", flag)
 	}
-	var repos []string
-	for _, registry := range r.registryNames() {
-		repos = append(repos, t.In(registry).Ref.Repo)
-	}
+	repos := r.registryNames().Repos(t.Name)
 	return lazy.Start{
-		Manifest: manifest, Engine: docker, Dir: r.machine.Dir, Share: !request.NoPush && r.online(), Patience: 3 * r.timeout,
+		Manifest: manifest, Engine: docker, Dir: r.machine.Dir, Share: !request.NoPush && !request.Build && r.online(), Patience: 3 * r.timeout,
 		About: lazy.About{Ref: t.Ref.String(), Digest: image.Digest().String(), Meta: image.Meta(), Owner: r.project.LocalOwner(ctx)},
-		Records: lazy.Records{
+		Profiles: lazy.Profiles{
 			Registry: r.registry, Repos: repos, Command: request.Command, Log: r.log,
 			Series: fmt.Sprint(t.Variant, " ", manifest.Platform),
 			Owner: func() cache.Meta {
-				origin := r.project.Origin(ctx)
-				return cache.Meta{Variant: t.Variant, Source: origin.Repository, Project: origin.Folder, Published: time.Now()}
+				meta := r.project.Origin(ctx).Meta()
+				meta.Variant = t.Variant
+				meta.Published = time.Now()
+				return meta
 			},
 		},
 	}.Begin(ctx)

@@ -27,8 +27,7 @@ type Planned struct {
 	Values  Values   `json:"values,omitempty"`
 	Parents []string `json:"parents,omitempty"`
 	// Reason says why it is a miss.
-	Reason   string `json:"reason,omitempty"`
-	outdated bool
+	Reason string `json:"reason,omitempty"`
 	// Platform is set by ByPlatform, on a miss.
 	Platform string `json:"platform,omitempty"`
 	// Changes is set by PlanSince, on the images that a change touches.
@@ -51,38 +50,39 @@ func (r *Resolver) Plan(ctx context.Context, names ...string) ([]Planned, error)
 
 // PlanWith is Plan with options. If some images are broken, it returns the others beside the error.
 func (r *Resolver) PlanWith(ctx context.Context, request PlanRequest) ([]Planned, error) {
-	wave, broken := r.targets(ctx, request.Images...)
-	wave, refresh, err := r.planRefresh(ctx, Request{Images: request.Images, MaxAge: request.MaxAge}, r.lookups(), wave)
-	if err == nil {
-		err = r.checkAliases(ctx, wave)
+	asked, broken := r.targets(ctx, request.Images...)
+	wave, refresh, err := r.planRefresh(ctx, Request{Images: request.Images, MaxAge: request.MaxAge}, asked)
+	if err != nil {
+		return nil, err
 	}
+	if err := r.checkAliases(ctx, wave); err != nil {
+		return nil, err
+	}
+
 	var plan []Planned
-	var planned []target.Target
 	seen := map[cache.Ref]bool{}
 	for _, t := range wave {
 		seen[t.Ref] = true
 	}
-	for asked := true; len(wave) > 0 && err == nil; asked = false {
-		var results []Planned
-		results, err = r.statuses(ctx, wave, refresh)
+	for first := true; len(wave) > 0; first = false {
+		rows, err := r.lookUpAll(ctx, wave, request, refresh)
+		if err != nil {
+			return nil, err
+		}
 		var parents []target.Target
 		for i, t := range wave {
-			if asked || results[i].Status == Miss {
-				plan, planned = append(plan, results[i]), append(planned, t)
+			missed := rows[i][0].Status == Miss
+			if first || missed {
+				plan = append(plan, rows[i]...)
 			}
 			for _, parent := range t.Parents {
-				if results[i].Status == Miss && !seen[parent.Ref] {
-					seen[parent.Ref], parents = true, append(parents, parent)
+				if missed && !seen[parent.Ref] {
+					seen[parent.Ref] = true
+					parents = append(parents, parent)
 				}
 			}
 		}
 		wave = parents
-	}
-	if err == nil && request.ByPlatform {
-		plan, err = r.splitByPlatform(ctx, plan, planned)
-	}
-	if err != nil {
-		return nil, err
 	}
 	return plan, broken
 }
@@ -95,26 +95,62 @@ func (r *Resolver) planned(t target.Target, result Result) Planned {
 	return planned
 }
 
-func (r *Resolver) statuses(ctx context.Context, targets []target.Target, refresh flow.Refresh) ([]Planned, error) {
-	results := make([]Planned, len(targets))
+// lookUpAll returns the rows of each target, which are at least one.
+func (r *Resolver) lookUpAll(
+	ctx context.Context, targets []target.Target, request PlanRequest, refresh flow.Refresh,
+) ([][]Planned, error) {
+	rows := make([][]Planned, len(targets))
 	lookUps, ctx := errgroup.WithContext(ctx)
 	lookUps.SetLimit(registry.Parallelism)
 	for i, t := range targets {
 		lookUps.Go(func() error {
-			found, _, err := flow.Stat(ctx, r.lookups(), t)
-			result := &results[i]
-			switch *result = r.planned(t, resultOf(t, Hit, found)); {
-			case refresh.Outdated[t.Ref] != "":
-				result.Status, result.Reason, result.outdated = Miss, "it is due for a refresh", true
-			case !errors.Is(err, cache.ErrNotFound):
-				return err
-			case r.online() || !r.hasCopy(ctx, t):
-				result.Status, result.Reason = Miss, strings.NewReplacer(":\n  ", ": ", "\n  ", ", ", "\n", "; ").Replace(r.whyMiss(ctx, t))
+			row, err := r.lookUp(ctx, t, refresh)
+			rows[i] = []Planned{row}
+			if err == nil && row.Status == Miss && request.ByPlatform && t.Platforms() != nil {
+				rows[i], err = r.byPlatform(ctx, t, row, refresh)
 			}
-			return nil
+			return err
 		})
 	}
-	return results, lookUps.Wait()
+	err := lookUps.Wait()
+	return rows, err
+}
+
+func (r *Resolver) lookUp(ctx context.Context, t target.Target, refresh flow.Refresh) (Planned, error) {
+	found, _, err := flow.Stat(ctx, r.lookups(), t)
+	row := r.planned(t, resultOf(t, Hit, found))
+	switch {
+	case refresh.Outdated[t.Ref] != "":
+		row.Status = Miss
+		row.Reason = "it is due for a refresh"
+	case !errors.Is(err, cache.ErrNotFound):
+		return row, err
+	case r.online() || !r.misses().HasCopy(ctx, t):
+		row.Status = Miss
+		onOneLine := strings.NewReplacer(":\n  ", ": ", "\n  ", ", ", "\n", "; ")
+		row.Reason = onOneLine.Replace(r.misses().Why(ctx, t))
+	}
+	return row, nil
+}
+
+// byPlatform returns a row for each platform that is missing. An image that only lacks its index keeps one, whose job
+// joins the parts.
+func (r *Resolver) byPlatform(ctx context.Context, t target.Target, row Planned, refresh flow.Refresh) ([]Planned, error) {
+	var rows []Planned
+	for _, platform := range t.Platforms() {
+		row.Platform = platform
+		part := t.Only(platform)
+		_, _, err := flow.Stat(ctx, r.lookups(), part)
+		if errors.Is(err, cache.ErrNotFound) || refresh.Outdated[part.Ref] != "" {
+			rows = append(rows, row)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if rows == nil {
+		return []Planned{row}, nil
+	}
+	return rows, nil
 }
 
 // PlanSince compares the named images, or all, with those of a revision, and asks no registry.
@@ -129,24 +165,35 @@ func (r *Resolver) PlanSince(ctx context.Context, rev string, names ...string) (
 		return nil, err
 	}
 	defer closeIt()
+
 	plan := make([]Planned, len(images))
 	for i, image := range images {
-		plan[i] = r.planned(image, resultOf(image, Miss, flow.Found{}))
-		plan[i].Changes = []string{"new"}
-		if !then.Exists() {
-			continue
-		}
-		switch old, err := then.Targets(ctx, image.ID()); {
-		case errors.Is(err, project.ErrUnknownImage):
-		case err != nil:
+		changes, err := changesSince(ctx, then, image)
+		if err != nil {
 			return nil, fmt.Errorf("at %s: %w", rev, err)
-		case old[0].Ref.Tag == image.Ref.Tag:
-			plan[i].Status, plan[i].Changes = Hit, nil
-		default:
-			if plan[i].Changes = image.ChangesSince(old[0]); plan[i].Changes == nil {
-				plan[i].Changes = []string{"its tag changed"}
-			}
+		}
+		plan[i] = r.planned(image, resultOf(image, Hit, flow.Found{}))
+		if changes != nil {
+			plan[i].Status = Miss
+			plan[i].Changes = changes
 		}
 	}
 	return plan, nil
+}
+
+func changesSince(ctx context.Context, then *project.Project, image target.Target) ([]string, error) {
+	if !then.Exists() {
+		return []string{"new"}, nil
+	}
+	old, err := then.Targets(ctx, image.ID())
+	if errors.Is(err, project.ErrUnknownImage) {
+		return []string{"new"}, nil
+	}
+	if err != nil || old[0].Ref.Tag == image.Ref.Tag {
+		return nil, err
+	}
+	if changes := image.ChangesSince(old[0]); changes != nil {
+		return changes, nil
+	}
+	return []string{"its tag changed"}, nil
 }

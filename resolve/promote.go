@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
@@ -20,34 +22,70 @@ type PromoteRequest struct {
 }
 
 // Promote copies published images to another registry under the same digests, with their signatures and attestations.
-func (r *Resolver) Promote(ctx context.Context, request PromoteRequest) (results []Result, err error) {
-	to, err := project.CheckRegistry(config.Text{Value: request.To})
-	switch {
-	case err != nil:
+// An image whose parent is refused is not copied either.
+func (r *Resolver) Promote(ctx context.Context, request PromoteRequest) ([]Result, error) {
+	to, err := r.promotionTarget(request.To)
+	if err != nil {
 		return nil, err
-	case to == "" || to == r.project.Registry:
-		return nil, fault.Invalid("promote needs another registry to copy to: pass --to HOST/PATH")
-	case slices.Contains(r.project.Tiers, to):
-		return nil, fault.Invalid("%s is under `read-from`, and so is never written to: pass --read-from with the registry to copy from", to)
-	case r.registries() == nil:
-		return nil, r.needRegistry("promote")
 	}
 	mode := flow.KeepFirst
 	if request.Force {
 		mode = flow.Replace
 	}
-	targets, err := r.targets(ctx, request.Images...)
-	for _, t := range targets {
-		image, problem := flow.Get(ctx, r.registries(), t)
-		var found flow.Found
-		if problem = r.explainAbsence(ctx, t, problem); problem == nil {
-			found, problem = r.publisher(r.bases()).Promote(ctx, t.In(to), image, mode)
+	targets, broken := r.targets(ctx, request.Images...)
+
+	errs := []error{broken}
+	promoted := map[cache.Ref]flow.Found{}
+	refused := map[cache.Ref]bool{}
+	for _, t := range target.WithAncestors(targets) {
+		refused[t.Ref] = slices.ContainsFunc(t.Parents, func(parent target.Target) bool { return refused[parent.Ref] })
+		if !slices.ContainsFunc(targets, func(asked target.Target) bool { return asked.Ref == t.Ref }) {
+			continue
 		}
-		if problem != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", t.ID(), problem))
-		} else {
+		if refused[t.Ref] {
+			errs = append(errs, fmt.Errorf("%s: it is not copied, since its parent was not", t.ID()))
+			continue
+		}
+		found, err := r.promote(ctx, t, to, mode)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", t.ID(), err))
+			refused[t.Ref] = !errors.Is(err, ErrMiss) // A child is whole without a parent that was pruned.
+			continue
+		}
+		promoted[t.Ref] = found
+	}
+
+	var results []Result
+	for _, t := range targets {
+		if found, ok := promoted[t.Ref]; ok {
 			results = append(results, resultOf(t, Hit, found))
 		}
 	}
-	return results, err
+	return results, errors.Join(errs...)
+}
+
+func (r *Resolver) promotionTarget(given string) (string, error) {
+	to, err := project.CheckRegistry(config.Text{Value: given})
+	switch {
+	case err != nil:
+		return "", err
+	case to == "" || to == r.project.Registry:
+		return "", fault.Invalid("promote needs another registry to copy to: pass --to HOST/PATH")
+	case slices.Contains(r.project.Tiers, to):
+		return "", fault.Invalid("%s is under `read-from`, and so is never written to: "+
+			"pass --read-from with the registry to copy from", to)
+	case r.registryNames() == nil:
+		return "", r.needRegistry("promote")
+	default:
+		return to, nil
+	}
+}
+
+func (r *Resolver) promote(ctx context.Context, t target.Target, to string, mode flow.Mode) (flow.Found, error) {
+	image, err := flow.Get(ctx, r.registries(), t)
+	if err != nil {
+		return flow.Found{}, r.explainAbsence(ctx, t, err)
+	}
+	defer image.Close()
+	return r.publisher(Request{}, r.bases()).Promote(ctx, t, image, to, mode)
 }

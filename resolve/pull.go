@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
@@ -26,38 +25,49 @@ func (r *Resolver) Pull(ctx context.Context, names ...string) ([]Result, error) 
 	var results []Result
 	errs := []error{broken}
 	for _, t := range targets {
-		if result, err := r.pull(ctx, t); err != nil {
+		result, err := r.pull(ctx, t)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", t.ID(), err))
-		} else {
-			results = append(results, result)
+			continue
 		}
+		results = append(results, result)
 	}
 	return results, cmp.Or(context.Cause(ctx), errors.Join(errs...))
 }
 
 func (r *Resolver) pull(ctx context.Context, t target.Target) (Result, error) {
 	if t.Ref.IsDigest() {
-		return Result{}, fault.Invalid("the engine cannot give an image a digest as its name: pull it by its tag, or with `docker pull`")
+		return Result{}, fault.Invalid("the engine cannot give an image a digest as its name: " +
+			"pull it by its tag, or with `docker pull`")
 	}
-	if len(r.tiers()) > 0 { // It keeps the reference that resolve prints.
-		if found, _, err := flow.Stat(ctx, r.lookups(), t); err == nil {
-			t.Ref = found.Ref
-		}
-	}
-	unlock, err := r.gate().Lock(ctx, t)
+	t = r.asResolved(ctx, t)
+	unlock, err := r.lock(ctx, t)
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
-	docker := place.Engine{Machine: *r.machine}
+
+	docker := place.Engine{Machine: r.machine}
 	pulled, found, err := flow.Transfer(ctx, r.sources(), docker, t)
 	if err != nil {
 		return Result{}, r.explainAbsence(ctx, t, err)
 	}
 	// Another commit's image keeps its own name, so that NAME stays this checkout's.
-	if pulled.Key == t.Key || cache.ParseTag(t.Ref.Tag).Kind == cache.TreeTag && r.project.KeyMode == GitTreeKeys {
-		err = errors.Join(docker.Nickname(ctx, pulled, r.project.Nickname()), docker.NameForOthers(ctx, pulled))
+	_, byTree := t.TreeHash()
+	if pulled.Key == t.Key || byTree && r.project.KeyMode == GitTreeKeys {
+		err = docker.Name(ctx, pulled, r.project.Nickname())
 	}
 	pulled.Key = cmp.Or(pulled.Key, t.Key)
 	return resultOf(pulled, Hit, found), err
+}
+
+// asResolved gives a target the reference that resolve prints, which is a tier's if only that has the image.
+func (r *Resolver) asResolved(ctx context.Context, t target.Target) target.Target {
+	if len(r.project.Tiers) == 0 {
+		return t
+	}
+	if found, _, err := flow.Stat(ctx, r.lookups(), t); err == nil {
+		t.Ref = found.Ref
+	}
+	return t
 }

@@ -16,31 +16,49 @@ func (r *Resolver) Rebuild(ctx context.Context, name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	images := make([]artifact.Artifact, 1+len(t.Parents))
-	for i, each := range append([]target.Target{t}, t.Parents...) {
-		if images[i], err = flow.Get(ctx, r.sources(), each); err != nil {
+	var open []artifact.Artifact
+	defer func() { artifact.CloseAll(open...) }()
+	for _, each := range append([]target.Target{t}, t.Parents...) {
+		image, err := flow.Get(ctx, r.sources(), each)
+		if err != nil {
 			return nil, r.explainAbsence(ctx, each, err)
 		}
-		defer images[i].Close()
+		open = append(open, image)
 	}
-	unlock, err := r.gate().Lock(ctx, t)
+	existing, parents := open[0], open[1:]
+
+	unlock, err := r.lock(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	// A script gets a name that no registry has, so that it cannot publish whatever it does.
-	t.Ref.Repo = "localhost:0/" + t.Name
-	m := r.newMaker(ctx, Request{}, r.bases())
-	m.Registry = nil
-	rebuilt, err := m.Make(ctx, flow.Order{Target: t, On: images[1:], Fresh: true})
-	if err != nil {
-		return nil, err
+	builds := t.Parts()
+	if builds == nil {
+		builds = []target.Target{t}
 	}
-	defer rebuilt.Close()
+	maker := r.maker(ctx, Request{NoPush: true}, r.bases())
+	var rebuilt []artifact.Artifact
+	defer func() { artifact.CloseAll(rebuilt...) }()
+	for _, build := range builds {
+		build.Parents = t.Parents
+		image, err := maker.Make(ctx, flow.Order{Target: build, On: parents, Fresh: true})
+		if err != nil {
+			return nil, err
+		}
+		rebuilt = append(rebuilt, image)
+	}
+
+	whole := rebuilt[0]
+	if t.HasParts() {
+		whole, err = flow.Join(ctx, t, rebuilt)
+		if err != nil {
+			return nil, err
+		}
+	}
 	dir, err := r.machine.Dir.NewScratch()
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Remove()
-	return compare.Artifacts(ctx, images[0], rebuilt, dir.Path)
+	return compare.Artifacts(ctx, existing, whole, dir.Path)
 }

@@ -2,46 +2,46 @@ package resolve
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
-	"github.com/imgkey/imgkey/resolve/internal/place/published"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
+func (request Request) refreshes() bool { return request.Force || request.MaxAge != 0 }
+
 // planRefresh returns the targets that were asked for, then the children that must follow them, and which of all
 // those are built again.
-func (r *Resolver) planRefresh(ctx context.Context, request Request, lookups []flow.Place, asked []target.Target) (_ []target.Target, _ flow.Refresh, err error) {
-	if !request.Force && request.MaxAge == 0 {
+func (r *Resolver) planRefresh(
+	ctx context.Context, request Request, asked []target.Target,
+) (all []target.Target, refresh flow.Refresh, err error) {
+	if !request.refreshes() {
 		return asked, flow.Refresh{}, nil
 	}
 	var children []target.Target
 	if len(request.Images) > 0 {
-		if children, err = r.children(ctx); err != nil {
+		children, err = r.children(ctx)
+		if err != nil {
 			return nil, flow.Refresh{}, err
 		}
-		children, _ = r.onlyPlatform(request.OnlyPlatform, children) // There may be none of that platform.
+		children, _ = onlyPlatform(request.OnlyPlatform, children) // There may be none of that platform.
 	}
-	refresh := flow.Refresh{Since: time.Now(), Mode: flow.Replace}
+
+	refresh = flow.Refresh{Since: time.Now(), Mode: flow.Replace}
 	if request.Force {
-		if asked, refresh.Outdated = flow.Force(asked, children); request.KeepPublished && r.online() && !request.NoPush {
+		if request.KeepPublished && r.publishes(request) {
 			refresh.Mode = flow.KeepFirst
 		}
-		return asked, refresh, nil
+		all, refresh.Outdated = flow.Force(asked, children)
+		return all, refresh, nil
 	}
-	refresh.Oldest = request.oldest()
-	asked, refresh.Outdated, err = flow.Ageing{Lookups: lookups, Oldest: refresh.Oldest, Restored: r.restored}.Outdate(ctx, asked, children)
-	return asked, refresh, err
-}
-
-// oldest returns the earliest build that will do, which may be any.
-func (request Request) oldest() time.Time {
-	if request.MaxAge == 0 {
-		return time.Time{}
-	}
-	return time.Now().Add(-request.MaxAge)
+	refresh.Oldest = time.Now().Add(-request.MaxAge)
+	ageing := flow.Ageing{Lookups: r.lookups(), Oldest: refresh.Oldest, Restored: r.restored}
+	all, refresh.Outdated, err = ageing.Outdate(ctx, asked, children)
+	return all, refresh, err
 }
 
 // children returns the images that may build on others.
@@ -57,14 +57,17 @@ func (r *Resolver) children(ctx context.Context) ([]target.Target, error) {
 	return children, err
 }
 
-// restored returns when a rollback put an image back, if one did.
-func (r *Resolver) restored(ctx context.Context, image artifact.Artifact) (time.Time, error) {
-	address, inRegistry := artifact.Address(image)
-	if !inRegistry {
-		return time.Time{}, nil
+// restored returns when a rollback put back the image under a reference, if one did.
+func (r *Resolver) restored(ctx context.Context, ref cache.Ref) (time.Time, error) {
+	digest, err := r.registry.Head(ctx, ref)
+	if errors.Is(err, cache.ErrNotFound) {
+		return time.Time{}, nil // It is a part that has not been joined.
 	}
-	n, err := published.Read(ctx, r.registry, address)
-	return n.Restored, err
+	if err != nil {
+		return time.Time{}, err
+	}
+	history, err := r.repo(ref.Repo).History(ctx, digest)
+	return history.Restored, err
 }
 
 // ParseAge reads an age such as 36h, 14d or 8w, or 0 for no text. name is the setting's, for the error.

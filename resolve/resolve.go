@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +8,8 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
-	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 
@@ -63,42 +62,56 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, erro
 	if asked == nil {
 		return nil, broken
 	}
-	asked, err := r.onlyPlatform(request.OnlyPlatform, asked)
+	asked, err := onlyPlatform(request.OnlyPlatform, asked)
 	if err != nil {
 		return nil, err
 	}
-	targets, refresh, err := r.planRefresh(ctx, request, r.lookupsFor(request), asked)
-	if err == nil {
-		err = r.checkAliases(ctx, targets)
-	}
+	targets, refresh, err := r.planRefresh(ctx, request, asked)
 	if err != nil {
 		return nil, err
 	}
+	if err := r.checkAliases(ctx, targets); err != nil {
+		return nil, err
+	}
+
 	f := r.newFlow(ctx, request, targets)
 	f.Refresh = refresh
 	outcomes, errs := f.Resolve(ctx, targets)
-	errs = append(errs, broken, r.joinParts(ctx, request, f, targets, outcomes))
+	var joinErr error
+	if request.OnlyPlatform != "" && r.publishes(request) {
+		joinErr = r.joinParts(ctx, request, f, targets, outcomes)
+	}
 
 	var results []Result
 	for i, t := range targets {
-		result := resultOf(t, Hit, outcomes[i].Found)
-		if outcomes[i].Built {
-			result.Status = Built
+		result, err := r.result(ctx, request, t, outcomes[i], errs[i])
+		if err != nil {
+			errs[i] = fmt.Errorf("%s: %w", t.ID(), err)
 		}
-		if errs[i] == nil && request.Pin {
-			errs[i] = r.pin(ctx, &result)
-		}
-		if errors.Is(errs[i], ErrMiss) {
-			result.Status = Miss
-		}
-		if errs[i] != nil {
-			errs[i] = fmt.Errorf("%s: %w", t.ID(), errs[i])
-		}
-		if i < len(asked) && (errs[i] == nil || result.Status == Miss) {
+		if i < len(asked) && (err == nil || result.Status == Miss) {
 			results = append(results, result)
 		}
 	}
-	return results, cmp.Or(context.Cause(ctx), errors.Join(errs...))
+	if ctx.Err() != nil {
+		return results, context.Cause(ctx)
+	}
+	return results, errors.Join(append(errs, broken, joinErr)...)
+}
+
+func (r *Resolver) result(
+	ctx context.Context, request Request, t target.Target, outcome flow.Outcome, err error,
+) (Result, error) {
+	result := resultOf(t, Hit, outcome.Found)
+	switch {
+	case errors.Is(err, ErrMiss):
+		result.Status = Miss
+	case outcome.Built:
+		result.Status = Built
+	}
+	if err == nil && request.Pin {
+		err = r.pin(ctx, &result)
+	}
+	return result, err
 }
 
 func (r *Resolver) checkRequest(request Request) error {
@@ -106,19 +119,21 @@ func (r *Resolver) checkRequest(request Request) error {
 	case request.Force && request.NoBuild:
 		return fault.Invalid("--force builds and --no-build does not: pass one of them")
 	case request.MaxAge != 0 && (request.Force || request.NoBuild):
-		return fault.Invalid("--max-age builds what is old, so it goes with neither --force nor --no-build: `imgkey plan --max-age` only looks")
+		return fault.Invalid("--max-age builds what is old, so it goes with neither --force nor --no-build: " +
+			"`imgkey plan --max-age` only looks")
 	case request.OnlyPlatform != "":
 		return r.needRegistry("--only-platform")
 	case request.Pin:
 		return r.needRegistry("--pin")
+	default:
+		return nil
 	}
-	return nil
 }
 
-// checkAliases finds a tag that cannot be before any build.
+// checkAliases finds a tag that cannot be, before any build.
 func (r *Resolver) checkAliases(ctx context.Context, targets []target.Target) error {
 	for _, t := range target.WithAncestors(targets) {
-		if _, _, err := r.project.Aliases(ctx, t); err != nil {
+		if _, err := r.project.Aliases(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -128,10 +143,11 @@ func (r *Resolver) checkAliases(ctx context.Context, targets []target.Target) er
 // pin makes a result's reference name its digest, once the image has proved to be its tag's.
 func (r *Resolver) pin(ctx context.Context, result *Result) error {
 	ref := cache.ParseRef(result.Ref)
-	meta, err := publish.Recorded(ctx, r.registry, ref.With(result.Digest))
+	meta, err := r.repo(ref.Repo).Meta(ctx, result.Digest)
 	if errors.Is(err, cache.ErrNotFound) {
 		return fault.Invalid("--pin needs a published image, and %s is only on this machine: leave out --no-push", ref)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if !ref.IsDigest() {

@@ -6,7 +6,8 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 )
 
-// Rollback puts back what the last refresh of one image replaced, with its children and all their tags. It builds nothing.
+// Rollback puts back what the last refresh of one image replaced, with its children and all their tags. A child that
+// was first built on the refreshed image becomes a miss again. It builds nothing.
 func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) {
 	if err := r.needRegistry("rollback"); err != nil {
 		return nil, err
@@ -19,16 +20,17 @@ func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	restored, err := r.publisher(r.bases()).Rollback(ctx, t, children)
+	restored, err := r.publisher(Request{}, r.bases()).Rollback(ctx, t, children)
 	if err != nil {
 		return nil, r.explainAbsence(ctx, t, err)
 	}
 	if parent, _ := flow.ReplacedParent(ctx, r.registries(), t); parent != "" { // It is only advice.
-		r.log.Warnf("%s is now built on an earlier %s than the published one: `imgkey rollback %[2]s` makes them agree", t.ID(), parent)
+		r.log.Warnf("%s is now built on an earlier %s than the published one: `imgkey rollback %[2]s` makes them agree",
+			t.ID(), parent)
 	}
 	results := make([]Result, len(restored))
 	for i, each := range restored {
-		results[i] = resultOf(each.Target, Hit, each.Found())
+		results[i] = resultOf(each.Target, Hit, each.Found)
 	}
 	return results, nil
 }

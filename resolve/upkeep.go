@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/resolve/internal/flow"
-	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 	"github.com/imgkey/imgkey/resolve/internal/prune"
 )
@@ -27,8 +26,15 @@ type (
 
 func (r *Resolver) pruner(scope Scope) (prune.Pruner, error) {
 	pruner := prune.Pruner{
-		Dir: r.machine.Dir, Index: r.machine.Index, Store: r.machine.Layout, Engine: r.machine.Connect, Registry: r.registry,
-		Project: r.project, Log: r.log, Scope: scope, Now: time.Now(),
+		Scope:    scope,
+		Dir:      r.machine.Dir,
+		Index:    r.machine.Index,
+		Store:    r.machine.Layout,
+		Engine:   r.machine.Connect,
+		Registry: r.registry,
+		Project:  r.project,
+		Log:      r.log,
+		Now:      time.Now(),
 	}
 	if scope.Remote {
 		return pruner, r.needRegistry("--remote")
@@ -75,7 +81,7 @@ func (r *Resolver) findStranded(ctx context.Context, scope Scope, findings []Fin
 	}
 	source := flow.Source(r.machine)
 	if scope.Remote {
-		source = place.Registry{Client: r.registry}
+		source = r.registryNamed(r.project.Registry)
 	}
 	for _, child := range children {
 		i := slices.IndexFunc(findings, func(f Finding) bool { return f.Ref == child.Ref.String() && f.Problem == "" })
@@ -85,8 +91,10 @@ func (r *Resolver) findStranded(ctx context.Context, scope Scope, findings []Fin
 		parent, err := flow.ReplacedParent(ctx, []flow.Source{source}, child)
 		if err != nil {
 			return err
-		} else if parent != "" {
-			findings[i].Problem = fmt.Sprintf("its parent %s has been replaced since: build it again with `imgkey resolve --force %s`", parent, child.ID())
+		}
+		if parent != "" {
+			findings[i].Problem = fmt.Sprintf("its parent %s has been replaced since: "+
+				"build it again with `imgkey resolve --force %s`", parent, child.ID())
 		}
 	}
 	return nil
@@ -96,9 +104,12 @@ func (r *Resolver) findStranded(ctx context.Context, scope Scope, findings []Fin
 // to keep, such as 20GB, it first trims the cache to that.
 func (r *Resolver) BuildCache(ctx context.Context, keep string) (int64, error) {
 	limit, err := config.Text{Value: keep}.Size("build-cache")
-	docker, noEngine := r.machine.Connect(ctx)
-	if err != nil || noEngine != nil {
+	if err != nil {
 		return 0, err
+	}
+	docker, err := r.machine.Connect(ctx)
+	if err != nil {
+		return 0, nil //nolint:nilerr // With no engine there is no such cache.
 	}
 	if keep != "" {
 		if err := docker.TrimBuildCache(ctx, limit); err != nil {

@@ -19,7 +19,10 @@ type Details struct {
 	Platform v1.Platform
 	DiffIDs  []v1.Hash
 	OnBuild  []string
-	Pulled   bool // the image has been in a registry
+	Env      []string
+	Tags     []string // its references by tag
+	Digests  []string // and by digest
+	Pulled   bool     // the image has been in a registry
 }
 
 // Inspect finds an image by reference or ID, or returns cache.ErrNotFound.
@@ -35,10 +38,13 @@ func (e *Engine) Inspect(ctx context.Context, image string) (Details, error) {
 	details := Details{
 		ID:       found.ID,
 		Platform: v1.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant},
+		Tags:     found.RepoTags,
+		Digests:  found.RepoDigests,
 		Pulled:   e.wasPulled(found),
 	}
 	if found.Config != nil {
 		details.OnBuild = found.Config.OnBuild
+		details.Env = found.Config.Env
 	}
 	for _, layer := range found.RootFS.Layers {
 		diffID, err := v1.NewHash(layer)

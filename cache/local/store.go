@@ -16,7 +16,7 @@ import (
 	"github.com/imgkey/imgkey/internal/ui"
 )
 
-// Store implements cache.Store.
+// Store keeps images in an OCI image layout.
 type Store struct {
 	dir string
 	log *ui.Log
@@ -27,7 +27,7 @@ func New(dir string, log *ui.Log) *Store {
 	return &Store{dir: dir, log: log}
 }
 
-// Head implements cache.Store.
+// Head returns the digest that ref names, or cache.ErrNotFound.
 func (s *Store) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 	image, err := s.Get(ctx, ref)
 	if err != nil {
@@ -36,7 +36,8 @@ func (s *Store) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 	return image.Digest(), nil
 }
 
-// Get implements cache.Store. A damaged image is untagged with a warning, and is not found.
+// Get returns the image that ref names, or cache.ErrNotFound. Its blobs are read on demand.
+// A damaged image is untagged with a warning, and is not found.
 func (s *Store) Get(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
 	image, err := s.find(ctx, ref)
 	if !IsDamage(err) {
@@ -115,7 +116,7 @@ func newLoader(ctx context.Context, blob func(v1.Descriptor) cache.Blob) cache.L
 	}
 }
 
-// Put implements cache.Store.
+// Put stores all that an image's manifest refers to.
 func (s *Store) Put(ctx context.Context, _ string, image *cache.Image) error {
 	for _, blob := range image.Blobs() {
 		if s.verifyBlob(ctx, blob.Descriptor) == nil {
@@ -133,7 +134,7 @@ func (s *Store) Put(ctx context.Context, _ string, image *cache.Image) error {
 	return nil
 }
 
-// Tag implements cache.Store.
+// Tag stores a manifest under a tag or its digest. Put comes first, so that no tag names something incomplete.
 func (s *Store) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) error {
 	tag := image.Descriptor()
 	tag.Annotations = map[string]string{cache.LayoutRefName: ref.String()}

@@ -23,7 +23,7 @@ func repack(t *testing.T, image v1.Image, baseLayers int, before *Packed) Packed
 	t.Helper()
 	var previous *Previous
 	if before != nil {
-		list := testbed.Must(ReadList(t.Context(), testbed.Must(before.List.Image())))
+		list := testbed.Must(ReadList(t.Context(), cache.SideObject(nil, testbed.Must(before.List.Blob()))))
 		previous = &Previous{Image: before.Image, DiffIDs: testbed.Must(before.Image.ConfigFile(t.Context())).RootFS.DiffIDs, List: list}
 	}
 	packed, err := Delta(t.Context(), image, baseLayers, previous, Options{Dir: t.TempDir(), Compression: cache.Zstd})
@@ -175,7 +175,7 @@ func FuzzReadList(f *testing.F) {
 		if err != nil {
 			return
 		}
-		again, err := ReadList(t.Context(), testbed.Must(list.Image()))
+		again, err := ReadList(t.Context(), cache.SideObject(nil, testbed.Must(list.Blob())))
 		testbed.Check(t, err)
 		if diff := cmp.Diff(list, again, cmp.AllowUnexported(List{}, listedFile{})); diff != "" {
 			t.Error(diff)

@@ -67,12 +67,12 @@ func (l *List) Each(visit func(name string, size int64, signature string)) {
 	}
 }
 
-// Image returns the list as an image of its own, which is the only way to keep a blob in every registry.
-func (l *List) Image() (*cache.Image, error) {
+// Blob returns the list in its stored form.
+func (l *List) Blob() (cache.Blob, error) {
 	var compressed bytes.Buffer
 	w, err := zstd.NewWriter(&compressed, zstd.WithEncoderConcurrency(1))
 	if err != nil {
-		return nil, err
+		return cache.Blob{}, err
 	}
 	fmt.Fprintf(w, listHeader, l.baseLayers, l.unusedSize)
 	for _, name := range slices.Sorted(maps.Keys(l.files)) {
@@ -80,15 +80,9 @@ func (l *List) Image() (*cache.Image, error) {
 		fmt.Fprintln(w, file.signature, file.size, file.mtime, strconv.QuoteToASCII(name))
 	}
 	if err := w.Close(); err != nil {
-		return nil, err
+		return cache.Blob{}, err
 	}
-
-	image := cache.Image{
-		MediaType: types.OCIManifestSchema1,
-		Config:    cache.BytesBlob(types.OCIConfigJSON, []byte("{}")),
-		Layers:    []cache.Blob{cache.BytesBlob(types.OCILayerZStd, compressed.Bytes())},
-	}
-	return image.Sealed(), nil
+	return cache.BytesBlob(types.OCILayerZStd, compressed.Bytes()), nil
 }
 
 // ReadList reads what List.Image made.

@@ -33,8 +33,8 @@ type Options struct {
 	Host string
 	// Own is the HOST/PATH below which a repository may not exist until the user has pushed to it.
 	Own string
-	// Others lists the other registries that the user reads, each as HOST/PATH/, separated by commas.
-	Others string
+	// Others lists the other registries that the user reads, each as HOST/PATH.
+	Others []string
 	// Insecure allows plain HTTP and unverified certificates for Host.
 	Insecure bool
 	// API is that of Host. If it is empty, it is inferred from the name.
@@ -46,7 +46,7 @@ type Options struct {
 	Log     *ui.Log
 }
 
-// Client implements cache.Store for any number of registries. It is safe for concurrent use.
+// Client talks to any number of registries. It is safe for concurrent use.
 type Client struct {
 	options    Options
 	hosts      sync.Map // of *host, by name

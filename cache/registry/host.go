@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -62,7 +63,8 @@ func newHost(registry name.Registry, options Options) *host {
 	}
 
 	h.sessionTransport = h.guard
-	if isOwn || strings.Contains(","+options.Others, ","+hostname+"/") {
+	isTier := slices.ContainsFunc(options.Others, func(other string) bool { return strings.HasPrefix(other+"/", hostname+"/") })
+	if isOwn || isTier {
 		h.sessionTransport = &privateRealm{inner: h.guard}
 	}
 

@@ -34,7 +34,7 @@ func manifestRequest(method string, ref cache.Ref) request {
 	}
 }
 
-// Head implements cache.Store.
+// Head returns the digest that ref names, or cache.ErrNotFound.
 func (c *Client) Head(ctx context.Context, ref cache.Ref) (v1.Hash, error) {
 	var header http.Header
 	err := c.retry(ctx, ref.Repo, "looking up "+ref.String(), func() error {
@@ -154,7 +154,7 @@ func isIntact(manifest []byte, ref cache.Ref, header http.Header) bool {
 	return cache.Hash(manifest).String() == want
 }
 
-// Get implements cache.Store.
+// Get returns the image that ref names, or cache.ErrNotFound. Its blobs are read on demand.
 func (c *Client) Get(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
 	raw, err := c.Manifest(ctx, ref)
 	if err != nil {

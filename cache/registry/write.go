@@ -15,7 +15,7 @@ import (
 // Uploads is how many blobs are uploaded at once. Docker sends five.
 const Uploads = 6
 
-// Put implements cache.Store.
+// Put stores all that an image's manifest refers to.
 func (c *Client) Put(ctx context.Context, repo string, image *cache.Image) error {
 	uploads, uploadCtx := errgroup.WithContext(ctx)
 	uploads.SetLimit(Uploads)
@@ -35,7 +35,7 @@ func (c *Client) Put(ctx context.Context, repo string, image *cache.Image) error
 	return nil
 }
 
-// Tag implements cache.Store.
+// Tag stores a manifest under a tag or its digest. Put comes first, so that no tag names something incomplete.
 func (c *Client) Tag(ctx context.Context, ref cache.Ref, image *cache.Image) error {
 	manifest := cache.BytesBlob(image.MediaType, image.Raw)
 	put := request{

@@ -32,6 +32,7 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 		RegistryAPI:      registry.API(c.String("registry-api")),
 		CreateRepository: c.Bool("create-repository"),
 		Timeout:          c.Duration("timeout"),
+		LeaseTimeout:     c.Duration("lease-timeout"),
 		Offline:          c.Bool("offline"),
 		Log:              c.App.ErrWriter,
 		Quiet:            c.Bool("quiet"),

@@ -19,6 +19,7 @@ func promoteCommand() *cli.Command {
 		Flags: withProjectFlags(
 			stringFlag(ownGroup, "to", "copy to `HOST/PATH`"),
 			boolFlag(ownGroup, "force", "replace a later build of the same key there"),
+			leaseTimeoutFlag(),
 		),
 		Action: withResolver(runPromote),
 	}

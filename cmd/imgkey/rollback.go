@@ -13,7 +13,7 @@ func rollbackCommand() *cli.Command {
 		ArgsUsage: "[IMAGE]",
 		Description: "Its children, its other tags and `last` go back with it. It builds nothing." +
 			example("imgkey rollback ci"),
-		Flags:  withProjectFlags(),
+		Flags:  withProjectFlags(leaseTimeoutFlag()),
 		Action: withResolver(runRollback),
 	}
 }

@@ -116,6 +116,11 @@ func (d Dir) ID() string {
 // NewScratch makes a temporary folder on the cache's disk.
 func (d Dir) NewScratch() (*scratch.Dir, error) { return scratch.New(d.Path(Scratch)) }
 
+// BuildRef returns the name in the engine of the image that is being built or tested in a scratch folder.
+func (d Dir) BuildRef(dir *scratch.Dir) string {
+	return BuildRepo + ":" + d.ID() + "-" + filepath.Base(dir.Path)
+}
+
 // KeyLock returns the lock that is held while a key's image is built, published, pulled or exported.
 func (d Dir) KeyLock(key hashing.Key) string { return d.Path(Locks, "key-"+key.Short()) }
 

@@ -45,6 +45,13 @@ func TryLock(path string) (unlock func(), ok bool) {
 	return func() { lock.Close() }, ok
 }
 
+// IsLocked reports whether someone holds the lock at path.
+func IsLocked(path string) bool {
+	unlock, free := TryLock(path)
+	unlock()
+	return !free
+}
+
 func newLock(path string) *flock.Flock {
 	_ = os.MkdirAll(filepath.Dir(path), 0o755) // If this fails, so does taking the lock.
 	return flock.New(path)

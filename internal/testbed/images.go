@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/imgkey/imgkey/internal/rootfs"
 )
 
 // TarEntry is one entry of a layer.
@@ -83,4 +87,22 @@ func LayerBytes(tb testing.TB, ref string) string {
 		content.Close()
 	}
 	return all.String()
+}
+
+// FilesIn returns the plain files of an image.
+func FilesIn(tb testing.TB, image v1.Image) Files {
+	tb.Helper()
+	layers, tree, err := rootfs.Of(tb.Context(), image)
+	Check(tb, err)
+	names := tree.Names()
+	files := Files{}
+	read := func(file *rootfs.Inode, content io.Reader) error {
+		text, err := io.ReadAll(content)
+		if file.Header.Typeflag == tar.TypeReg {
+			files[names[file][0]] = string(text)
+		}
+		return err
+	}
+	Check(tb, rootfs.EachContent(tb.Context(), layers, slices.Collect(maps.Keys(names)), read))
+	return files
 }

@@ -127,3 +127,14 @@ func (m *Machine) Commit(files Files) string {
 	m.Git("commit", "-q", "--allow-empty", "-m", "change")
 	return m.Git("rev-parse", "HEAD")
 }
+
+// Developer returns a machine that works in dir with this process's environment, and so with its Go caches.
+func Developer(tb testing.TB, dir string) *Machine {
+	tb.Helper()
+	m := NewMachine(tb).In(dir)
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		m.Setenv(name, value)
+	}
+	return m
+}

@@ -74,7 +74,7 @@ func writeAPI(t *testing.T, source string) string {
 		"overlay.json": string(testbed.Must(json.Marshal(overlay))),
 	})
 
-	m := developer(t, source)
+	m := testbed.Developer(t, source)
 	m.Setenv("GOFLAGS", m.Output("go", "env", "GOFLAGS")+" -overlay="+filepath.Join(dir, "overlay.json"))
 	api := filepath.Join(dir, "api")
 	m.Output("apidiff", "-w", api, "./resolve")

@@ -60,9 +60,8 @@ func TestARefreshInPartsByTheReleaseRollsBack(t *testing.T) {
 	p.Old("resolve", "--only-platform=linux/arm64").OK()
 	original := p.Old("resolve", "--json", "--only-platform=linux/amd64").Is("built")
 
-	// The oldest part is refreshed last. In the other order, a rollback stops at the index with one new part.
-	p.Old("resolve", "--force", "--only-platform=linux/amd64").OK()
-	refreshed := p.Old("resolve", "--json", "--force", "--only-platform=linux/arm64").Is("built")
+	p.Old("resolve", "--force", "--only-platform=linux/arm64").OK()
+	refreshed := p.Old("resolve", "--json", "--force", "--only-platform=linux/amd64").Is("built")
 
 	p.rollsBack(refreshed, original)
 	p.hasBothPlatforms(original.Ref)

@@ -6,7 +6,6 @@ package compat_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -35,7 +34,7 @@ func (r *release) source(t *testing.T) string {
 	t.Helper()
 	return r.cached(t, "source", func(path string) {
 		archive := filepath.Join(t.TempDir(), "source.tar")
-		m := developer(t, testbed.Root())
+		m := testbed.Developer(t, testbed.Root())
 		m.Git("archive", "--output", archive, r.commit)
 		testbed.Check(t, os.Mkdir(path, 0o755))
 		m.Output("tar", "-x", "-f", archive, "-C", path)
@@ -48,7 +47,7 @@ func (r *release) binary(t *testing.T) string {
 	source := r.source(t)
 	return r.cached(t, "imgkey", func(path string) {
 		// Without debug information it links sooner.
-		developer(t, source).Output("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/imgkey")
+		testbed.Developer(t, source).Output("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./cmd/imgkey")
 	})
 }
 
@@ -79,15 +78,4 @@ func (r *release) cached(t *testing.T, name string, create func(path string)) st
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// developer returns a machine that works in dir with this process's environment, and so with its Go caches.
-func developer(t *testing.T, dir string) *testbed.Machine {
-	t.Helper()
-	m := testbed.NewMachine(t).In(dir)
-	for _, pair := range os.Environ() {
-		name, value, _ := strings.Cut(pair, "=")
-		m.Setenv(name, value)
-	}
-	return m
 }

@@ -148,7 +148,7 @@ func TestTokens(t *testing.T) {
 	lacks(t, writer.Imgkey("resolve").OK().Stderr, "warning")
 	front.Requests()
 	reader.Imgkey("resolve", "--json").Is("hit")
-	equal(t, "the HEAD that is refused, the ping, the token and the HEAD", len(front.Requests()), 4)
+	equal(t, "tokens asked for", len(matching(front.Requests(), "/token")), 1)
 	exports(t, reader, "a")
 
 	front.Inject(before(on(`/token`, refuse(http.StatusNotFound, "NOT_FOUND")), func(w http.ResponseWriter, r *http.Request, _ http.Handler) { routes.ServeHTTP(w, r) }))

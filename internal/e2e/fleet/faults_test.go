@@ -63,7 +63,7 @@ var commands = []command{
 		equal(s.t, "images checked", len(result.Images()), 2)
 		lacks(s.t, result.Stdout, "problem")
 	}},
-	{name: "prune", args: []string{"prune", "--remote", "--keep-last", "1", "--yes"}, check: func(s *scene, _ testbed.Result) {
+	{name: "prune", args: []string{"prune", "--remote", "--keep-last", "1", "--claim", "none", "--yes"}, check: func(s *scene, _ testbed.Result) {
 		equal(s.t, "the key tags", strings.Join(s.tags("key-"), " "), tagOf(s.image))
 	}},
 	{

@@ -190,7 +190,7 @@ func TestImmutableTagsRefuseOnlyForce(t *testing.T) {
 	f := newFleet(t)
 	f.Inject(immutableTags())
 	first := f.publish("a")
-	f.holds(f.runner("b").Imgkey("resolve", "--json").Exits(0, "`last` is not set").Is("built"), "b")
+	f.holds(f.runner("b").Imgkey("resolve", "--json").Exits(0, ":last is not set").Is("built"), "b")
 	f.runner("a").Imgkey("resolve", "--force").Exits(4, "immutable")
 	equal(t, "the tag", f.digest(tagOf(first)), first.Digest)
 }

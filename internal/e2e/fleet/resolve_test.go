@@ -15,18 +15,18 @@ import (
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
-func TestASecondMachineHitsWithOneHead(t *testing.T) {
+func TestASecondMachineHitsWithHeadsAlone(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
 	built := f.publish("a")
 	f.holds(built, "a")
 	writes := slices.DeleteFunc(f.Requests(), func(line string) bool { return !strings.HasPrefix(line, "PUT ") || strings.Contains(line, "/lease-") })
-	contains(t, writes[len(writes)-2], tagOf(built))
-	contains(t, writes[len(writes)-1], "/manifests/last")
+	contains(t, writes[len(writes)-1], tagOf(built))
 
 	second := f.runner("a")
 	equal(t, "the answer", second.Imgkey("resolve").OK().Stdout, built.Ref)
-	if diff := cmp.Diff([]string{"HEAD /v2/" + f.path + "/ci/manifests/" + tagOf(built)}, f.Requests()); diff != "" {
+	head := "HEAD /v2/" + f.path + "/ci/manifests/"
+	if diff := cmp.Diff([]string{head + tagOf(built), head + "last"}, f.Requests()); diff != "" {
 		t.Error(diff)
 	}
 	equal(t, "the digest", second.Imgkey("resolve", "--json").Is("hit").Digest, built.Digest)
@@ -78,7 +78,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	}, refuse(http.StatusTooManyRequests, "TOOMANYREQUESTS", "Retry-After", "2"))))
 	f.Requests()
 	f.runner("a").Imgkey("resolve", "--json").Is("hit")
-	equal(t, "look-ups", len(matching(f.Requests(), "HEAD ")), 2)
+	equal(t, "look-ups", len(matching(f.Requests(), "/manifests/key-")), 2)
 
 	f.Inject(refuse(http.StatusTooManyRequests, "TOOMANYREQUESTS", "Retry-After", "3600"))
 	run(t, f.runner("a"), "resolve").Exits(4, "asks to wait for 1h")
@@ -150,7 +150,7 @@ func TestAFailedPublishKeepsTheImage(t *testing.T) {
 		m := f.runner(payload)
 		f.Inject(fault)
 		equal(t, "the answer", run(t, m, "resolve").Exits(4, "the image is kept").Stdout, "")
-		equal(t, "tags", len(f.tags("")), 0)
+		equal(t, "key tags", len(f.tags("key-")), 0)
 		f.Inject(nil)
 		again := m.Imgkey("resolve", "--json")
 		equal(t, "builds", builds(again), 0)

@@ -27,7 +27,7 @@ func sample(arch, layer string) *cache.Image {
 	}.Sealed()
 }
 
-func absent(t *testing.T, store cache.Store, ref cache.Ref) {
+func absent(t *testing.T, store imageStore, ref cache.Ref) {
 	t.Helper()
 	_, headErr := store.Head(t.Context(), ref)
 	if _, getErr := store.Get(t.Context(), ref); !errors.Is(headErr, cache.ErrNotFound) || !errors.Is(getErr, cache.ErrNotFound) {
@@ -35,7 +35,7 @@ func absent(t *testing.T, store cache.Store, ref cache.Ref) {
 	}
 }
 
-func roundTrip(t *testing.T, store cache.Store, ref cache.Ref, image *cache.Image) {
+func roundTrip(t *testing.T, store imageStore, ref cache.Ref, image *cache.Image) {
 	t.Helper()
 	testbed.Check(t, store.Put(t.Context(), ref.Repo, image))
 	testbed.Check(t, store.Tag(t.Context(), ref, image))
@@ -51,7 +51,7 @@ func roundTrip(t *testing.T, store cache.Store, ref cache.Ref, image *cache.Imag
 func TestStores(t *testing.T) {
 	t.Parallel()
 	host, log := testbed.StartRegistry(t).Host, ui.New(nil, ui.Quiet)
-	together(t, map[string]cache.Store{"local": local.New(t.TempDir(), log), "registry": registry.New(registry.Options{Log: log, Timeout: 5 * time.Second})}, func(t *testing.T, store cache.Store) {
+	together(t, map[string]imageStore{"local": local.New(t.TempDir(), log), "registry": registry.New(registry.Options{Log: log, Timeout: 5 * time.Second})}, func(t *testing.T, store imageStore) {
 		t.Helper()
 		at := func(repo string) cache.Ref { return cache.Ref{Repo: host + "/" + repo, Tag: "tag"} }
 		t.Run("nothing is there until it is tagged", func(t *testing.T) {
@@ -88,4 +88,12 @@ func TestStores(t *testing.T) {
 			}
 		})
 	})
+}
+
+// imageStore is what the local store and the registry client have in common.
+type imageStore interface {
+	Head(ctx context.Context, ref cache.Ref) (v1.Hash, error)
+	Get(ctx context.Context, ref cache.Ref) (*cache.Image, error)
+	Put(ctx context.Context, repo string, image *cache.Image) error
+	Tag(ctx context.Context, ref cache.Ref, image *cache.Image) error
 }

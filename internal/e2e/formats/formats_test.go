@@ -94,6 +94,6 @@ func TestAFileList(t *testing.T) {
 		Image: first.Image, DiffIDs: testbed.Must(first.Image.ConfigFile(t.Context())).RootFS.DiffIDs, List: testbed.Must(pack.ReadList(t.Context(), stored)),
 	}, options))
 	if second.Afresh != "" || len(second.Image.Layers) != 1 {
-		t.Errorf("the same files differ from the list, which would now be:\n%s", testbed.Must(io.ReadAll(testbed.Must(testbed.Must(first.List.Image()).Layers[0].Uncompressed(t.Context())))))
+		t.Errorf("the same files differ from the list, which would now be:\n%s", testbed.Must(io.ReadAll(testbed.Must(testbed.Must(first.List.Blob()).Uncompressed(t.Context())))))
 	}
 }

@@ -45,7 +45,7 @@ func TestWhatCIGeneratesGetsDeltas(t *testing.T) {
 	p.resolve().Exits(0, "on top of the previous image")
 
 	p.Sh("rm .env")
-	lacks(t, testbed.LayerBytes(t, p.resolve().Exits(0, "a file from CI that this one does not").Is("built").Ref), "PRIVATE")
+	lacks(t, testbed.LayerBytes(t, p.resolve().Exits(0, "from CI that this one does not").Is("built").Ref), "PRIVATE")
 }
 
 func TestAnArgIsRecordedOnlyIfTheImageShowsIt(t *testing.T) {

@@ -90,7 +90,9 @@ func TestWhatForceReplacedGoes(t *testing.T) {
 		t.Errorf("the plan frees %d bytes, and garbage collection %d", freed(plan), got)
 	}
 	h.whole(ref)
-	if diff := cmp.Diff([]string{h.direct(ref).Tag, "last", "note-" + h.digest(ref).Hex[:40]}, h.tags()); diff != "" {
+	isPart := func(tag string) bool { return cache.ParseTag(tag).Kind == cache.PartTag }
+	want := []string{h.direct(ref).Tag, "last", "note-" + h.digest(ref).Hex[:40]}
+	if diff := cmp.Diff(want, slices.DeleteFunc(h.tags(), isPart)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -105,8 +107,8 @@ func TestDatedAliasesAndFileListsGoWithTheirImage(t *testing.T) {
 	night("2024.01.01.05", "old")
 	night("2024.01.02.05", "old")
 	old := slices.DeleteFunc(h.tags(), func(tag string) bool { return tag == "last" })
-	if len(old) != 4 || !slices.ContainsFunc(old, func(tag string) bool { return cache.ParseTag(tag).Kind == cache.FilesTag }) {
-		t.Fatalf("want a key, two nights and a file list, got %q", old)
+	if len(old) != 5 || !slices.ContainsFunc(old, func(tag string) bool { return cache.ParseTag(tag).Kind == cache.FilesTag }) {
+		t.Fatalf("want a key, two nights, the note of the second and a file list, got %q", old)
 	}
 	night("2024.01.03.05", "new")
 	want := slices.DeleteFunc(h.tags(), func(tag string) bool { return slices.Contains(old, tag) })
@@ -158,10 +160,17 @@ func TestLeasesAndOrphanedFileLists(t *testing.T) {
 	h := newHosted(t, "")
 	dead, live, publishing := h.lease("dead", 3*day), h.lease("live", time.Hour), h.plant("live", 30*day)
 	list, of := imageOf("list"), imageOf("deleted by hand").Digest()
-	list.Annotations = map[string]string{cache.FilesOf: of.String()}
+	list.Annotations = map[string]string{"imgkey.files-of": of.String()}
 	orphan := h.put(list.Sealed(), cache.Tag{Kind: cache.FilesTag, ID: of.Hex}.String())
 
+	// A publish writes the image by its digest, then its attachments, and its tags last.
+	untagged := imageOf("about to be tagged").Annotated(metaOf("about to be tagged", time.Minute))
+	h.put(untagged, untagged.Digest().String())
+	list.Annotations = map[string]string{"imgkey.files-of": untagged.Digest().String()}
+	early := h.put(list.Sealed(), cache.Tag{Kind: cache.FilesTag, ID: untagged.Digest().Hex}.String())
+
 	plan := h.prune("--older-than", "14d")
+	h.stays(plan, early, "about to be published")
 	h.stays(plan, live, "held by runner-1")
 	h.stays(plan, publishing, "being published")
 	h.gone(dead, orphan)

@@ -121,7 +121,7 @@ func TestABuilderOutsideTheEngine(t *testing.T) {
 		seen := p.watch(nil)
 		testbed.NewMachine(t).In(p.Dir).Imgkey("resolve", "--no-build").Exits(3)
 		equal(t, "who uploaded again", uploader(seen, p.Output("imgkey", "resolve", "--no-build")), "nobody")
-		equal(t, "the tags for prune", len(oldTags()), 1)
+		equal(t, "the tags for prune, on the manifest of the builder and on ours", len(oldTags()), 2)
 	})
 	t.Run("pushes gzip for the tree-hash step's readers", func(t *testing.T) {
 		seen := p.watch(nil)

@@ -81,7 +81,7 @@ func TestADeltaNeedsOnlyTheListOfTheLastImage(t *testing.T) {
 		p.Sh("crane delete $(crane digest --full-ref " + p.proxy.Host + "/team/ci:" + tag + ")")
 	}
 	p.Commit(testbed.Files{".ci/docker/pin": "3"})
-	equal(t, "layers with no list to go by", len(p.layers(p.Imgkey("resolve").Exits(0, "packing afresh").Stdout)), len(first))
+	equal(t, "layers with no list to go by", len(p.layers(p.Imgkey("resolve").Exits(0, "publishing full layers").Stdout)), len(first))
 }
 
 func TestLastFollowsTheMainLineWherePullRequestsPublish(t *testing.T) {
@@ -110,5 +110,5 @@ func TestLastFollowsTheMainLineWherePullRequestsPublish(t *testing.T) {
 		return r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/last")
 	})
 	p.Commit(testbed.Files{".ci/docker/pin": "4"})
-	p.Imgkey("resolve").Exits(0, "packing afresh, because the previous image cannot be read")
+	p.Imgkey("resolve").Exits(0, "publishing full layers, because the previous image cannot be read")
 }

@@ -59,8 +59,10 @@ func TestAHitGetsItsTagsAndMovesNoBlob(t *testing.T) {
 	}
 	proxy.Requests()
 	p.resolve().Is("hit")
-	if requests := strings.Join(proxy.Requests(), "\n"); strings.Contains(requests, "/blobs/") || strings.Count(requests, "PUT ") != 1 {
-		t.Errorf("want one tag written and no blob touched:\n%s", requests)
+	requests := strings.Join(proxy.Requests(), "\n")
+	layer := testbed.Must(testbed.Must(crane.Pull(built.Ref)).Manifest()).Layers[0].Digest
+	if strings.Contains(requests, layer.Hex) || strings.Count(requests, "PUT /v2/ci/manifests/") != 2 {
+		t.Errorf("want a note and a tag written, and no layer touched:\n%s", requests)
 	}
 	for _, ref := range []string{dated, proxy.Host + "/ci:main"} {
 		equal(t, ref, testbed.Must(crane.Digest(ref)), built.Digest)

@@ -47,7 +47,7 @@ func Artifacts(ctx context.Context, before, after artifact.Artifact, dir string)
 }
 
 func imagesByPlatform(ctx context.Context, a artifact.Artifact, dir string) (map[string]v1.Image, error) {
-	parts, err := artifact.PartsOf(ctx, a)
+	parts, err := artifact.Images(ctx, a)
 	if err != nil {
 		return nil, err
 	}

@@ -240,7 +240,7 @@ func TestDeltasAreComparedByTheirFileLists(t *testing.T) {
 		options := pack.Options{Dir: t.TempDir(), Compression: cache.Zstd}
 		delta := testbed.Must(pack.Delta(t.Context(), testbed.ImageOf(layer{file("a", content)}), 0, nil, options))
 		listTag := cache.Tag{Kind: cache.FilesTag, ID: delta.Image.Digest().Hex}
-		repo.push(t, listTag.String(), testbed.Must(delta.List.Image()))
+		repo.push(t, listTag.String(), cache.SideObject(nil, testbed.Must(delta.List.Blob())))
 		image := repo.push(t, content, delta.Image)
 		forbidReading(t, image.Layers)
 		return image

@@ -2,7 +2,6 @@ package container
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,26 +12,17 @@ import (
 	"github.com/imgkey/imgkey/internal/safefile"
 )
 
-// trust has git accept a checkout whose owner is not the container's user. Before 2.38 it takes that only from a file.
-func trust(dir cachedir.Dir) []string {
-	const inside, config = "/etc/imgkey.gitconfig", "[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\n"
-	file := dir.Path(cachedir.Homes, "gitconfig")
-	if text, _ := os.ReadFile(file); string(text) != config {
-		if errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), safefile.Write(file, []byte(config)), os.Chmod(file, 0o644)) != nil {
-			return nil // Most jobs do without git.
-		}
-	}
-	return append(bind(file, inside, "readonly"), "--env=GIT_CONFIG_SYSTEM="+inside)
-}
-
 // checkout returns the folder to mount, and the flags with which git works in it.
 func checkout(ctx context.Context, dir cachedir.Dir, project string) (root string, flags []string) {
-	found := strings.Split(git.Repo{Dir: project}.Ask(ctx, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"), "\n")
-	if len(found) != 3 {
+	answer := git.Repo{Dir: project}.Ask(ctx,
+		"rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir")
+	folders := strings.Split(answer, "\n")
+	if len(folders) != 3 {
 		return project, nil
 	}
-	root, own, common := found[0], found[1], found[2]
-	flags = trust(dir)
+	root, own, common := folders[0], folders[1], folders[2]
+	flags = trustFlags(dir)
+
 	link, _ := os.ReadFile(filepath.Join(root, ".git")) // It is a file only in a linked work tree or a submodule.
 	inside, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
 	if !linked {
@@ -49,4 +39,29 @@ func checkout(ctx context.Context, dir cachedir.Dir, project string) (root strin
 		}
 	}
 	return root, flags
+}
+
+// trustFlags has git accept a checkout whose owner is not the container's user. Before 2.38 it takes that only from
+// a file.
+func trustFlags(dir cachedir.Dir) []string {
+	const (
+		inside = "/etc/imgkey.gitconfig"
+		config = "[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\n"
+	)
+	file := dir.Path(cachedir.Homes, "gitconfig")
+	if text, _ := os.ReadFile(file); string(text) != config && writeReadable(file, config) != nil {
+		return nil // Most jobs do without git.
+	}
+	return append(bind(file, inside, "readonly"), "--env=GIT_CONFIG_SYSTEM="+inside)
+}
+
+// writeReadable writes a file that any user of a container can read, in a folder that keeps this machine's others out.
+func writeReadable(file, content string) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	if err := safefile.Write(file, []byte(content)); err != nil {
+		return err
+	}
+	return os.Chmod(file, 0o644)
 }

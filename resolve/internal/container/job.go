@@ -38,20 +38,19 @@ var shell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec 
 
 // Arguments returns those of the docker command.
 func (j Job) Arguments(ctx context.Context) ([]string, error) {
-	root, forGit := checkout(ctx, j.Dir, j.Root)
-	below, _ := dockerctx.Within(root, j.WorkDir)
-	workDir := path.Join(Workspace, below)
-	if dir := j.Settings.WorkDir; path.IsAbs(dir) {
-		workDir = dir
-	} else if dir != "" {
-		project, _ := dockerctx.Within(root, j.Root)
-		workDir = path.Join(Workspace, project, dir)
-	}
-	forUser, err := j.user(ctx)
+	root, gitFlags := checkout(ctx, j.Dir, j.Root)
+	userFlags, err := j.user(ctx)
 	if err != nil {
 		return nil, err
 	}
-	args := slices.Concat([]string{"run", "--rm"}, initFlag(), []string{"--interactive", "--workdir", workDir}, bind(root, Workspace), forGit, forUser)
+	args := slices.Concat(
+		[]string{"run", "--rm"},
+		initFlag(),
+		[]string{"--interactive", "--workdir", j.workDir(root)},
+		bind(root, Workspace),
+		gitFlags,
+		userFlags,
+	)
 	for _, pair := range j.Settings.Env {
 		args = append(args, "--env="+pair)
 	}
@@ -65,18 +64,40 @@ func (j Job) Arguments(ctx context.Context) ([]string, error) {
 	return slices.Concat(args, j.Settings.Flags, j.Flags, []string{j.Image}, command), nil
 }
 
+// workDir returns the container's working folder, given the folder that is mounted.
+func (j Job) workDir(root string) string {
+	configured := j.Settings.WorkDir
+	if path.IsAbs(configured) {
+		return configured
+	}
+	if configured != "" {
+		project, _ := dockerctx.Within(root, j.Root)
+		return path.Join(Workspace, project, configured)
+	}
+	below, _ := dockerctx.Within(root, j.WorkDir)
+	return path.Join(Workspace, below)
+}
+
 // initFlag passes signals on to a command that, as process 1, would ignore them. Podman needs a helper for that.
 func initFlag() []string {
-	_, noHelper := os.Stat("/usr/libexec/podman/catatonit")
-	if _, notOnPath := exec.LookPath("catatonit"); dockerapi.Command() == dockerapi.Podman && noHelper != nil && notOnPath != nil {
+	if dockerapi.Command() == dockerapi.Podman && !hasPodmanInit() {
 		return nil
 	}
 	return []string{"--init"}
 }
 
+func hasPodmanInit() bool {
+	if _, err := os.Stat("/usr/libexec/podman/catatonit"); err == nil {
+		return true
+	}
+	_, err := exec.LookPath("catatonit")
+	return err == nil
+}
+
 func mount(kind, source, target string, options ...string) []string {
 	quote := func(field string) string { return `"` + strings.ReplaceAll(field, `"`, `""`) + `"` }
-	return []string{"--mount", strings.Join(append([]string{"type=" + kind, quote("source=" + source), quote("target=" + target)}, options...), ",")}
+	fields := []string{"type=" + kind, quote("source=" + source), quote("target=" + target)}
+	return []string{"--mount", strings.Join(append(fields, options...), ",")}
 }
 
 func bind(source, target string, options ...string) []string {

@@ -19,7 +19,6 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/dockerapi"
-	"github.com/imgkey/imgkey/internal/safefile"
 )
 
 // myHome is the home of a caller that runs as itself.
@@ -41,33 +40,43 @@ func (j Job) user(ctx context.Context) ([]string, error) {
 	if j.AsMe {
 		return j.asMe(ctx, api, string(passwd))
 	}
+	return j.asImageUser(ctx, api, string(passwd))
+}
+
+func (j Job) asImageUser(ctx context.Context, api *client.Client, passwd string) ([]string, error) {
 	image, err := api.ImageInspect(ctx, j.Image)
 	if err != nil {
 		return nil, err
 	}
-	var flags []string
 	user, _, _ := strings.Cut(cmp.Or(image.Config.User, "0"), ":")
+	home := homeOf(user, image.Config.Env, passwd)
+
+	var flags []string
 	for _, name := range slices.Sorted(maps.Keys(j.Settings.Caches)) {
-		at := atHome(j.Settings.Caches[name], homeOf(user, image.Config.Env, string(passwd)))
-		if user == "0" || user == "root" { // pip would leave alone a folder of the caller's.
+		at := j.Settings.Caches[name]
+		if rest, atHome := strings.CutPrefix(at, "~/"); atHome {
+			at = path.Join(home, rest)
+		}
+		if user == "0" || user == "root" { // pip would not use a folder that is the caller's.
 			flags = append(flags, mount("volume", "imgkey-"+j.id()+"-"+name, at)...)
 			continue
 		}
 		// A new volume would be root's. On this machine, the folder above keeps others out.
 		folder := j.Dir.Path(cachedir.Homes, j.id(), name)
-		flags, err = append(flags, bind(folder, at)...), errors.Join(err, os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o777))
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.Chmod(folder, 0o777); err != nil {
+			return nil, err
+		}
+		flags = append(flags, bind(folder, at)...)
 	}
-	return flags, err
+	return flags, nil
 }
 
-func (j Job) id() string { return hashing.Key(hashing.Text(j.Project)).Hex()[:12] }
+func (j Job) id() string { return shortHash(j.Project) }
 
-func atHome(at, home string) string {
-	if rest, ok := strings.CutPrefix(at, "~/"); ok {
-		return path.Join(home, rest)
-	}
-	return at
-}
+func shortHash(text string) string { return hashing.Key(hashing.Text(text)).Hex()[:12] }
 
 // homeOf finds an image's HOME as the engine does.
 func homeOf(user string, env []string, passwd string) string {
@@ -86,9 +95,9 @@ func homeOf(user string, env []string, passwd string) string {
 
 // caller is whoever ran sudo, if someone did.
 func caller() (uid, gid int) {
-	uid, noUID := strconv.Atoi(os.Getenv("SUDO_UID"))
-	gid, noGID := strconv.Atoi(os.Getenv("SUDO_GID"))
-	if os.Getuid() != 0 || noUID != nil || noGID != nil {
+	uid, uidErr := strconv.Atoi(os.Getenv("SUDO_UID"))
+	gid, gidErr := strconv.Atoi(os.Getenv("SUDO_GID"))
+	if os.Getuid() != 0 || uidErr != nil || gidErr != nil {
 		return os.Getuid(), os.Getgid()
 	}
 	return uid, gid
@@ -101,22 +110,34 @@ func (j Job) asMe(ctx context.Context, api *client.Client, passwd string) ([]str
 		return nil, err
 	}
 	uid, gid := caller()
-	own, user := j.Dir.Path(cachedir.Homes, fmt.Sprint(j.id(), "-", uid)), fmt.Sprint(uid, ":", gid)
+	user := fmt.Sprint(uid, ":", gid)
 	if dockerapi.Has(info, "rootless") {
 		user = "0:0" // There the caller is the container's root.
 	}
-	passwdFile := filepath.Join(own, "passwd-"+hashing.Key(hashing.Text(passwd + user)).Hex()[:12])
-	flags := slices.Concat([]string{"--user=" + user, "--env=HOME=" + myHome}, bind(own+"/home", myHome), bind(passwdFile, "/etc/passwd", "readonly"))
-	folders := []string{"home"}
-	for _, name := range slices.Sorted(maps.Keys(j.Settings.Caches)) {
-		if at := j.Settings.Caches[name]; !strings.HasPrefix(at, "~/") { // The home lasts anyway.
-			folders, flags = append(folders, "cache-"+name), append(flags, bind(own+"/cache-"+name, at)...)
+	own := j.Dir.Path(cachedir.Homes, fmt.Sprint(j.id(), "-", uid))
+
+	// The caller's line comes first, so that it wins over a user of the image with the same number.
+	passwdFile := filepath.Join(own, "passwd-"+shortHash(passwd+user))
+	if err := writeReadable(passwdFile, "imgkey:x:"+user+"::"+myHome+":/bin/sh\n"+passwd); err != nil {
+		return nil, err
+	}
+	flags := append([]string{"--user=" + user, "--env=HOME=" + myHome}, bind(passwdFile, "/etc/passwd", "readonly")...)
+
+	folders := map[string]string{"home": myHome}
+	for name, at := range j.Settings.Caches {
+		if !strings.HasPrefix(at, "~/") { // The home lasts anyway.
+			folders["cache-"+name] = at
 		}
 	}
-	for _, name := range folders {
-		err = errors.Join(err, os.MkdirAll(filepath.Join(own, name), 0o700), os.Chown(filepath.Join(own, name), uid, gid))
+	for _, name := range slices.Sorted(maps.Keys(folders)) {
+		folder := filepath.Join(own, name)
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.Chown(folder, uid, gid); err != nil {
+			return nil, err
+		}
+		flags = append(flags, bind(folder, folders[name])...)
 	}
-	// First, so that it wins over a user of the image with the same number.
-	me := "imgkey:x:" + user + "::" + myHome + ":/bin/sh\n"
-	return flags, errors.Join(err, safefile.Write(passwdFile, []byte(me+passwd)), os.Chmod(passwdFile, 0o644))
+	return flags, nil
 }

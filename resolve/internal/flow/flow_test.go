@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/testbed"
 	"github.com/imgkey/imgkey/internal/ui"
@@ -33,7 +34,7 @@ func newRig(t *testing.T) *rig {
 	t.Helper()
 	r := &rig{t: t, registry: &flowtest.Memory{Shared: true}, here: &flowtest.Memory{}}
 	r.Flow = flow.Flow{
-		Lookups: []flow.Place{r.registry}, Copies: []flow.Source{r.here}, Home: r.registry, Gate: flowtest.OpenGate{},
+		Lookups: []flow.Lookup{r.registry}, Copies: []flow.Source{r.here}, Home: r.registry, Gate: flowtest.OpenGate{},
 		Maker: flowtest.MakerFunc(r.make), Missed: func(context.Context, target.Target) {}, Log: ui.New(nil, ui.Quiet),
 	}
 	return r
@@ -78,8 +79,8 @@ func (g gateFunc) Enter(ctx context.Context, t target.Target, turn flow.Turn) (f
 }
 
 func TestMemoryIsAPlace(t *testing.T) {
-	flowtest.CheckPlace(t, &flowtest.Memory{}, "registry.invalid/a", false)
-	flowtest.CheckPlace(t, &flowtest.Memory{Shared: true}, "registry.invalid/a", true)
+	flowtest.Suite{Place: &flowtest.Memory{}, Repo: "registry.invalid/a"}.Run(t)
+	flowtest.Suite{Place: &flowtest.Memory{Shared: true}, Repo: "registry.invalid/a", Shared: true}.Run(t)
 }
 
 func TestAParentIsBuiltOnceAndOnlyForAMiss(t *testing.T) {
@@ -108,9 +109,39 @@ func TestOnlyACopyOfTheKeyIsTaken(t *testing.T) {
 	r.builds("b", a, b)
 
 	both := named("both")
-	both.Recipe.Builds = make([]target.Build, 2)
+	both.Recipe.Builds = twoPlatforms
 	r.seed(r.here, both)
-	r.builds("both", both)
+	r.Copies = []flow.Source{onlyWholes{r.here}}
+	r.builds("both both", both)
+}
+
+var twoPlatforms = []target.Build{
+	{Options: dockerctx.Options{Platform: "linux/amd64"}},
+	{Options: dockerctx.Options{Platform: "linux/arm64"}},
+}
+
+// onlyWholes is a source that has no parts.
+type onlyWholes struct{ flow.Source }
+
+func (o onlyWholes) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
+	if t.Part != "" {
+		return nil, cache.ErrNotFound
+	}
+	return o.Source.Get(ctx, t)
+}
+
+func TestAnImageOfSeveralPlatformsIsJoinedFromItsParts(t *testing.T) {
+	r, both := newRig(t), named("both")
+	both.Recipe.Builds = twoPlatforms
+	r.Copies = nil
+	first, _ := r.builds("both", both.Only("linux/arm64"))
+	outcomes, _ := r.builds("both", both)
+	testbed.Equal(t, "it counts as built", outcomes[0].Built, true)
+
+	index := testbed.Must(testbed.Must(r.registry.Get(t.Context(), both)).Open(t.Context()))
+	arm := testbed.Must(index.For("linux/arm64"))
+	testbed.Equal(t, "the digest of the first part", arm.Digest().String(), first[0].Digest)
+	testbed.Equal(t, "the age of the whole", index.Meta().Built, arm.Meta().Built)
 }
 
 func TestNotKnowingIsNoMiss(t *testing.T) {

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -12,8 +11,7 @@ import (
 
 // Refresh says which images are built again although they exist.
 type Refresh struct {
-	// Outdated holds, by a target's reference, the digest that no longer counts as a hit, or Any.
-	Outdated map[cache.Ref]string
+	Outdated Outdated
 	// Since is when the run began. An outdated image is replaced only by what was built later.
 	Since time.Time
 	// Oldest is the earliest build of any other target of which a copy will do.
@@ -21,56 +19,67 @@ type Refresh struct {
 	Mode   Mode
 }
 
+// Outdated holds, by a target's reference, the digest that no longer counts as a hit, or Any.
+type Outdated map[cache.Ref]string
+
 // Any stands for every digest.
 const Any = "any"
 
+func (r Refresh) outdates(t target.Target) bool { return r.Outdated[t.Ref] != "" }
+
+func (r Refresh) modeFor(t target.Target) Mode {
+	if r.outdates(t) {
+		return r.Mode
+	}
+	return KeepFirst
+}
+
+func (r Refresh) oldestCopy(t target.Target) time.Time {
+	if r.outdates(t) {
+		return r.Since
+	}
+	return r.Oldest
+}
+
 // Force outdates the targets that are asked for, and those of others that build on them. It returns both, the asked
 // ones first.
-func Force(asked, others []target.Target) ([]target.Target, map[cache.Ref]string) {
-	all, outdated := slices.Clone(asked), map[cache.Ref]string{}
-	for _, t := range asked {
+func Force(asked, others []target.Target) ([]target.Target, Outdated) {
+	outdated := Outdated{}
+	outdate := func(t target.Target) {
 		outdated[t.Ref] = Any
+		for _, part := range t.Parts() {
+			outdated[part.Ref] = Any
+		}
+	}
+	isOutdated := func(t target.Target) bool { return outdated[t.Ref] != "" }
+
+	all := slices.Clone(asked)
+	for _, t := range asked {
+		outdate(t)
 	}
 	for _, t := range target.WithAncestors(others) {
-		if outdated[t.Ref] == "" && slices.ContainsFunc(t.Parents, func(parent target.Target) bool { return outdated[parent.Ref] != "" }) {
-			all, outdated[t.Ref] = append(all, t), Any
+		if !isOutdated(t) && slices.ContainsFunc(t.Parents, isOutdated) {
+			outdate(t)
+			all = append(all, t)
 		}
 	}
 	return all, outdated
 }
 
-// ReplacedParent names a parent of the target that has been built again since the target was, or nothing.
-func ReplacedParent(ctx context.Context, sources []Source, t target.Target) (string, error) {
-	child, err := recordOf(ctx, sources, t)
+// ReplacedParent names a parent of which the target's image is on another build than the sources have, or nothing.
+func ReplacedParent[S Source](ctx context.Context, sources []S, t target.Target) (string, error) {
+	child, err := lineageIn(ctx, sources, t)
+	if err != nil || child == nil {
+		return "", err
+	}
 	for _, parent := range t.Parents {
-		if err != nil || child.Key == "" {
-			break
+		current, err := lineageIn(ctx, sources, parent)
+		if err != nil {
+			return "", err
 		}
-		var meta cache.Meta
-		if meta, err = recordOf(ctx, sources, parent); err == nil && meta.Key != "" && OnReplaced(child, meta) {
+		if current != nil && child.OnOtherBuild(current) {
 			return parent.ID(), nil
 		}
 	}
-	return "", err
-}
-
-// recordOf returns an empty record for an image that does not exist.
-func recordOf(ctx context.Context, sources []Source, t target.Target) (cache.Meta, error) {
-	image, err := Get(ctx, sources, t)
-	if errors.Is(err, cache.ErrNotFound) {
-		return cache.Meta{}, nil
-	} else if err != nil {
-		return cache.Meta{}, err
-	}
-	defer image.Close()
-	return image.Meta(), nil
-}
-
-// OnReplaced reports whether a child was built on another build of its parent than this one. An image of the first
-// release does not say, so there the times decide.
-func OnReplaced(child, parent cache.Meta) bool {
-	if built, recorded := child.Parents[parent.Key]; recorded {
-		return !built.Equal(parent.BuildTime())
-	}
-	return child.BuildTime().Before(parent.BuildTime())
+	return "", nil
 }

@@ -1,5 +1,5 @@
-// Package flow takes a target to its image: the six steps, the graph of parents, and how many builds run at once.
-// It knows no particular place, maker or gate.
+// Package flow takes a target to its image: the six steps, the graph of parents and parts, and how many builds run at
+// once. It knows no particular place, maker or gate.
 package flow
 
 import (
@@ -17,11 +17,16 @@ type Source interface {
 	Get(context.Context, target.Target) (artifact.Artifact, error)
 }
 
-// A Place keeps images: a registry, an engine, the local store.
-type Place interface {
+// A Lookup is a source in which an image counts as a hit.
+type Lookup interface {
 	Source
 	// Stat finds the image under the target's reference. Only "not there" is cache.ErrNotFound.
 	Stat(context.Context, target.Target) (Found, error)
+}
+
+// A Place keeps images: a registry, an engine, the local store.
+type Place interface {
+	Lookup
 	// Put refuses an artifact of another key. It returns what the reference then names.
 	Put(context.Context, target.Target, artifact.Artifact, Mode) (Found, error)
 }
@@ -33,7 +38,7 @@ type Guarded interface {
 
 // Settler is a place in which an image has more to it than its reference, such as other tags.
 type Settler interface {
-	// Settle brings that up to date, after a hit or a Put. It returns what the reference then names.
+	// Settle brings that up to date after a hit. It returns what the reference then names.
 	Settle(context.Context, target.Target, Found) (Found, error)
 }
 
@@ -54,7 +59,7 @@ const (
 	Replace
 )
 
-// A Maker builds a target: BuildKit, a script, the assembler.
+// A Maker builds a target of one platform: BuildKit, a script, the assembler.
 type Maker interface {
 	Make(context.Context, Order) (artifact.Artifact, error)
 }
@@ -81,12 +86,24 @@ type Gate interface {
 
 // Turn is what a caller comes to the gate with.
 type Turn struct {
-	// Builds is true if the caller will build, and Copies if it has a copy. With neither it only waits for others.
-	Builds, Copies bool
-	// Alone is true of a build that nobody else's can stand in for.
-	Alone bool
-	// Done reports whether someone else has brought the image.
+	Purpose Purpose
+	// Done reports whether someone else has brought the image. It is nil if nobody else's work will do.
 	Done func(context.Context) (bool, error)
-	// Waiting is called whenever the caller has to wait for someone else.
+	// Waiting, if not nil, is called whenever the caller has to wait for someone else.
 	Waiting func()
 }
+
+// Purpose is what a caller will do behind the gate.
+type Purpose int
+
+// The purposes.
+const (
+	// Watch is that of a caller that cannot make the image, and only waits for others.
+	Watch Purpose = iota
+	// Add is that of one that has the image at hand, and replaces nothing. It waits for no other machine.
+	Add
+	// Work is that of one that builds the image, or moves its tags.
+	Work
+	// Improve is Work that can be left for later. The gate refuses it while another job is at work.
+	Improve
+)

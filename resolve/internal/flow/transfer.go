@@ -9,29 +9,24 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
-// Stat asks the places in order, and returns the first that has the target's image.
-func Stat(ctx context.Context, places []Place, t target.Target) (Found, Place, error) {
-	for _, place := range places {
-		if found, err := place.Stat(ctx, t); !errors.Is(err, cache.ErrNotFound) {
-			return found, place, err
-		}
-	}
-	return Found{}, nil, cache.ErrNotFound
+// Stat asks the look-ups in order, and returns the first that has the target's image.
+func Stat(ctx context.Context, lookups []Lookup, t target.Target) (Found, Lookup, error) {
+	var asked Lookup
+	found, err := target.First(lookups, func(lookup Lookup) (Found, error) {
+		asked = lookup
+		return lookup.Stat(ctx, t)
+	})
+	return found, asked, err
 }
 
 // Get asks the sources in order, and returns the first image that one has for the target.
-func Get(ctx context.Context, sources []Source, t target.Target) (artifact.Artifact, error) {
-	for _, source := range sources {
-		if image, err := source.Get(ctx, t); !errors.Is(err, cache.ErrNotFound) {
-			return image, err
-		}
-	}
-	return nil, cache.ErrNotFound
+func Get[S Source](ctx context.Context, sources []S, t target.Target) (artifact.Artifact, error) {
+	return target.First(sources, func(source S) (artifact.Artifact, error) { return source.Get(ctx, t) })
 }
 
 // Transfer copies the image that a target's reference names. It returns the target that the image stands for, which
 // has the image's own key and not that of the checkout that asked.
-func Transfer(ctx context.Context, from []Source, to Place, t target.Target) (target.Target, Found, error) {
+func Transfer[S Source](ctx context.Context, from []S, to Place, t target.Target) (target.Target, Found, error) {
 	image, err := Get(ctx, from, t)
 	if err != nil {
 		return t, Found{}, err
@@ -40,4 +35,20 @@ func Transfer(ctx context.Context, from []Source, to Place, t target.Target) (ta
 	t = t.Holding(image.Meta().Key)
 	found, err := to.Put(ctx, t, image, KeepFirst)
 	return t, found, err
+}
+
+// lineageIn returns nil for an image that does not exist, or records nothing.
+func lineageIn[S Source](ctx context.Context, sources []S, t target.Target) (artifact.Lineage, error) {
+	image, err := Get(ctx, sources, t)
+	if errors.Is(err, cache.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer image.Close()
+	if image.Meta().Key == "" {
+		return nil, nil
+	}
+	return artifact.LineageOf(image), nil
 }

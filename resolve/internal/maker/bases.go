@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/build"
-	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -20,36 +18,90 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 )
 
+// chosen is the image that a name in a Dockerfile stands for.
+type chosen struct {
+	ref string // as docker's --build-context takes it, or a plain reference
+	base.Inherited
+}
+
 // addBases tells the builder which image each name stands for, and checks the ONBUILD triggers of that same image.
 func (j *job) addBases(ctx context.Context, b target.Build, builder *build.BuildKit, request *build.Request) error {
-	triggers := map[string][]string{}
+	inherited := map[string]base.Inherited{}
 	for name, ref := range b.Bases {
-		if j.Fresh && builder.InEngine {
-			j.pullAgain(ctx, ref, b.Options.Platform)
+		image, err := j.chooseBase(ctx, b, builder, name, ref)
+		if err != nil {
+			return err
 		}
-		if slices.Contains(b.Analysis.Starts, name) {
-			ref, triggers[name] = j.chooseBase(ctx, b, builder, ref)
-		}
-		if name == b.Analysis.Frontend && ref != name {
-			request.Frontend = ref
-		} else if ref != name {
-			request.Contexts[name] = "docker-image://" + ref
+		inherited[name] = image.Inherited
+		switch {
+		case image.ref == name:
+		case name == b.Analysis.Frontend:
+			request.Frontend = image.ref
+		default:
+			request.Contexts[name] = "docker-image://" + image.ref
 		}
 	}
 	for name, parent := range b.Parents {
-		var err error
-		if request.Contexts[name], triggers[name], err = j.lendParent(ctx, b, builder, parent); err != nil {
+		image, err := j.lendParent(ctx, b, builder, parent)
+		if err != nil {
+			return err
+		}
+		request.Contexts[name] = image.ref
+		inherited[name] = image.Inherited
+	}
+	for _, name := range b.Analysis.Starts {
+		if err := checkTriggers(b, name, inherited[name]); err != nil {
 			return err
 		}
 	}
-	for _, name := range b.Analysis.Starts {
-		for _, trigger := range triggers[name] {
-			if why := whyNotKeyed(b, trigger); why != "" {
-				return fmt.Errorf("the base %s has `ONBUILD %s`, which reads %s", name, trigger, why)
-			}
+	return nil
+}
+
+// chooseBase returns the image to build on: the engine's copy if its builder would take that, and else the registry's
+// by its digest, so that a tag that moves cannot part the check from the build.
+func (j *job) chooseBase(
+	ctx context.Context, b target.Build, builder *build.BuildKit, name, ref string,
+) (chosen, error) {
+	if builder.InEngine && j.Bases.IsShadowed(ctx, ref) {
+		return j.bypassEngine(ctx, b, ref)
+	}
+	if builder.InEngine && j.Fresh {
+		j.pullAgain(ctx, ref, b.Options.Platform)
+	}
+	if !slices.Contains(b.Analysis.Starts, name) {
+		return chosen{ref: ref}, nil
+	}
+	if builder.InEngine {
+		if local := j.Bases.InEngine(ctx, ref, platformOf(b)); local != nil {
+			return chosen{ref: ref, Inherited: local.Inherited}, nil
 		}
 	}
-	return nil
+	remote := j.Bases.InRegistry(ctx, ref, platformOf(b))
+	if remote == nil {
+		return chosen{ref: ref}, nil
+	}
+	canPin := !strings.Contains(ref, "@") && (!builder.InEngine || j.engineIsModern(ctx))
+	// An older frontend knows no named contexts, and a base with no triggers leaves nothing to tell apart.
+	if canPin && (b.Analysis.Frontend == "" || len(remote.Triggers) > 0) {
+		ref += "@" + remote.Digest
+	}
+	return chosen{ref: ref, Inherited: remote.Inherited}, nil
+}
+
+func (j *job) engineIsModern(ctx context.Context) bool {
+	docker, err := j.Engine(ctx)
+	return err == nil && docker.Modern()
+}
+
+// bypassEngine takes a base from its registry, because `imgkey pull` has given its name to another image here.
+func (j *job) bypassEngine(ctx context.Context, b target.Build, ref string) (chosen, error) {
+	remote := j.Bases.InRegistry(ctx, ref, platformOf(b))
+	if remote == nil || !j.engineIsModern(ctx) {
+		return chosen{}, fault.Invalid("%s is a base of this build, and in this engine it names an image that `imgkey pull` "+
+			"brought: free the name with `%s rmi %[1]s`; to build on another image of the project, make it a parent "+
+			"under `contexts`", ref, dockerapi.Command())
+	}
+	return chosen{ref: ref + "@" + remote.Digest, Inherited: remote.Inherited}, nil
 }
 
 func (j *job) pullAgain(ctx context.Context, ref, platform string) {
@@ -63,91 +115,45 @@ func (j *job) pullAgain(ctx context.Context, ref, platform string) {
 	}
 }
 
-// chooseBase returns the reference to build on: the engine's copy if its builder would take that, and else the
-// registry's by its digest, so that a tag that moves cannot part the check from the build.
-func (j *job) chooseBase(ctx context.Context, b target.Build, builder *build.BuildKit, ref string) (string, []string) {
-	pins := !strings.Contains(ref, "@")
-	if builder.InEngine {
-		if local := j.Bases.InEngine(ctx, ref, platformOf(b)); local != nil {
-			return ref, local.Triggers
-		}
-		docker, err := j.Engine(ctx)
-		pins = pins && err == nil && docker.Modern()
-	}
-	remote := j.Bases.InRegistry(ctx, ref, platformOf(b))
-	if remote == nil {
-		return ref, nil
-	}
-	// An older frontend knows no named contexts, and a base with no triggers leaves nothing to tell apart.
-	if pins && (b.Analysis.Frontend == "" || len(remote.Triggers) > 0) {
-		ref += "@" + remote.Digest
-	}
-	return ref, remote.Triggers
-}
-
-// lendParent returns a parent in a form that the builder can read, and its triggers.
-func (j *job) lendParent(ctx context.Context, b target.Build, builder *build.BuildKit, n int) (string, []string, error) {
+// lendParent returns a parent in a form that the builder can read.
+func (j *job) lendParent(ctx context.Context, b target.Build, builder *build.BuildKit, n int) (chosen, error) {
 	parent, image := j.Parents[n], j.On[n]
-	var found *base.Base
-	var lent string
 	if address, inRegistry := artifact.Address(image); inRegistry {
-		lent, found = address.String(), j.Bases.InRegistry(ctx, address.String(), platformOf(b))
-	} else if id, inEngine := artifact.EngineImage(image); inEngine && builder.InEngine {
-		lent, found = parent.Ref.String(), j.Bases.InEngine(ctx, id, platformOf(b))
-	} else {
-		return j.lendFromStore(ctx, b, parent, image)
+		return asContext(address.String(), j.Bases.InRegistry(ctx, address.String(), platformOf(b))), nil
 	}
-	if found == nil {
-		found = &base.Base{}
+	if id, inEngine := artifact.EngineImage(image); inEngine && builder.InEngine {
+		return asContext(parent.Ref.String(), j.Bases.InEngine(ctx, id, platformOf(b))), nil
 	}
-	return "docker-image://" + lent, found.Triggers, nil
+	return j.lendFromStore(ctx, b, parent, image)
 }
 
-func (j *job) lendFromStore(ctx context.Context, b target.Build, parent target.Target, image artifact.Artifact) (string, []string, error) {
+func asContext(ref string, found *base.Base) chosen {
+	image := chosen{ref: "docker-image://" + ref}
+	if found != nil {
+		image.Inherited = found.Inherited
+	}
+	return image
+}
+
+func (j *job) lendFromStore(
+	ctx context.Context, b target.Build, parent target.Target, image artifact.Artifact,
+) (chosen, error) {
 	stored, err := j.Layout.Put(ctx, parent.Holding(image.Meta().Key), image, flow.KeepFirst)
 	if err != nil {
-		return "", nil, err
+		return chosen{}, err
 	}
 	packed, err := image.Open(ctx)
-	if err == nil {
-		packed, err = packed.For(b.Options.Platform)
-	}
 	if err != nil {
-		return "", nil, fault.Invalid("its parent %s: %w", parent.ID(), err)
+		return chosen{}, err
 	}
-	config, err := packed.ConfigFile(ctx)
+	manifest, err := packed.For(b.Options.Platform)
 	if err != nil {
-		return "", nil, err
+		return chosen{}, fault.Invalid("its parent %s: %w", parent.ID(), err)
 	}
-	return "oci-layout://" + j.Dir.Path(cachedir.Store) + "@" + stored.Digest, config.Config.OnBuild, nil
-}
-
-// whyNotKeyed says what a base's trigger reads that the builder does not get, or nothing. The key could not know of
-// it, and BuildKit would go on without it in silence.
-func whyNotKeyed(b target.Build, trigger string) string {
-	analyze := func(dockerfile []byte) (*dockerctx.Analysis, error) {
-		options := b.Options
-		options.Target, options.Dockerfile = "", slices.Concat(dockerfile, []byte("\nFROM trigger.invalid/base\n"+trigger))
-		return dockerctx.Analyze(options)
-	}
-	whole, err := analyze(b.Options.Dockerfile)
+	config, err := manifest.ConfigFile(ctx)
 	if err != nil {
-		return "" // BuildKit says what is wrong with it.
+		return chosen{}, err
 	}
-	if staged, err := analyze(b.Analysis.Dockerfile); err != nil || !reflect.DeepEqual(whole.Instructions, staged.Instructions) ||
-		slices.ContainsFunc(whole.Contexts, func(name string) bool { return !slices.Contains(b.Analysis.Contexts, name) }) {
-		return "a stage or context that is not in the key: read it in the Dockerfile too, as with `RUN --mount=from=NAME,target=/mnt true`"
-	}
-	if slices.ContainsFunc(whole.Notes, func(note string) bool { return !slices.Contains(b.Analysis.Notes, note) }) {
-		return "" // What it reads depends on the base's variables, which BuildKit will expand.
-	}
-	staged := map[string]bool{}
-	for _, file := range b.Selections[0].Files {
-		staged[file.Path] = true
-	}
-	read, _ := whole.Select(b.Contexts[0]) // A file that does not exist at all is BuildKit's to report.
-	if i := slices.IndexFunc(read.Files, func(f dockerctx.File) bool { return !staged[f.Path] && f.Kind != dockerctx.Folder }); i >= 0 {
-		return read.Files[i].Path + "; that is not in the key, so it is not staged: list it under `include`"
-	}
-	return ""
+	ref := fmt.Sprintf("oci-layout://%s@%s", j.Dir.Path(cachedir.Store), stored.Digest)
+	return chosen{ref: ref, Inherited: base.InheritedFrom(config)}, nil
 }

@@ -17,51 +17,55 @@ import (
 )
 
 func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
-	var parts []artifact.Part
-	for i, b := range j.Recipe.Builds {
-		request, err := j.stage(ctx, b)
-		if err != nil {
-			return nil, err
-		}
-		if lost := lostInStaging(b, request.Dir); len(lost) > 0 && i == 0 {
-			j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
-		}
-		result, err := build.Result{}, build.ErrNotABundle
-		if len(request.Settings.Labels)+len(request.Attest) == 0 {
-			result, err = build.Assembler{}.Build(ctx, request)
-		}
-		if errors.Is(err, build.ErrNotABundle) {
-			result, err = j.runBuildKit(ctx, b, request)
-		}
-		if err != nil {
-			return nil, err
-		}
-		part, err := j.partOf(ctx, result)
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
+	b := j.Recipe.Builds[0]
+	request, err := j.stage(ctx, b)
+	if err != nil {
+		return nil, err
 	}
-	return j.finish(ctx, parts...)
+	if lost := lostInStaging(b, request.Dir); len(lost) > 0 {
+		j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
+	}
+	result, err := build.Assembler{}.Build(ctx, request)
+	if errors.Is(err, build.ErrNotABundle) {
+		result, err = j.runBuildKit(ctx, b, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	image, err := j.imageOf(ctx, result)
+	if err != nil {
+		return nil, err
+	}
+	return j.finish(ctx, image)
 }
 
 func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) {
 	if lacking := b.Selections[0].Lacking; lacking != nil {
 		return build.Request{}, fault.Invalid("%s", lacking[0])
 	}
+	settings, err := j.Recipe.Settings(ctx)
+	if err != nil {
+		return build.Request{}, err
+	}
+	if j.WritesNothing {
+		settings = settings.WithoutRemoteCacheTo()
+	}
 	request, err := j.newRequest(ctx)
 	if err != nil {
-		return request, err
+		return build.Request{}, err
 	}
-	request.Platform, request.Target, request.Analysis, request.Policy = b.Options.Platform, b.Options.Target, b.Analysis, b.Policy
-	if request.Settings, err = j.Recipe.Settings(ctx); err != nil {
-		return request, err
-	}
-	request.Attest, request.NoCache = j.Recipe.Attest, j.Fresh || request.Settings.NoCache
+	request.Platform = b.Options.Platform
+	request.Target = b.Options.Target
+	request.Analysis = b.Analysis
+	request.Policy = b.Policy
+	request.Settings = settings
+	request.Attest = j.Recipe.Attest
+	request.NoCache = j.Fresh || settings.NoCache
 	if !j.Packing.Recompresses() {
 		request.Compression = string(j.Packing.Compression)
 	}
-	return request, request.Stage(b.Selections)
+	err = request.Stage(b.Selections)
+	return request, err
 }
 
 func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Request) (build.Result, error) {
@@ -70,8 +74,7 @@ func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Req
 		return build.Result{}, err
 	}
 	if request.Attest != nil { // An engine would keep the attestations to itself.
-		exporting := *builder
-		exporting.InEngine, builder = false, &exporting
+		builder = builder.Exporting()
 	}
 	// An engine's bases are refreshed one by one, since it may have some that no registry has.
 	request.Pull = j.Fresh && !builder.InEngine
@@ -79,23 +82,26 @@ func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Req
 		return build.Result{}, err
 	}
 	for name, source := range b.Sources {
-		if request.Contexts[name], err = j.checkOut(ctx, source); err != nil {
+		request.Contexts[name], err = j.checkOut(ctx, source)
+		if err != nil {
 			return build.Result{}, err
 		}
 	}
-	if request.Push, err = j.offerPush(ctx, b, builder); err != nil {
+	request.Push, err = j.offerPush(ctx, b, builder)
+	if err != nil {
 		return build.Result{}, err
 	}
+
 	result, err := builder.Build(ctx, request)
 	if err != nil && builder.InEngine {
-		if _, absent := j.Engine(ctx); errors.Is(absent, engine.ErrAbsent) {
+		if _, engineErr := j.Engine(ctx); errors.Is(engineErr, engine.ErrAbsent) {
 			err = fmt.Errorf("%w\nno Docker engine answers: start it, or see `imgkey doctor`", err)
 		}
 	}
 	return result, err
 }
 
-func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, error) {
+func (j *job) imageOf(ctx context.Context, result build.Result) (artifact.PlatformImage, error) {
 	switch {
 	case result.Pushed != nil:
 		return j.takePushed(ctx, *result.Pushed)
@@ -106,21 +112,26 @@ func (j *job) partOf(ctx context.Context, result build.Result) (artifact.Part, e
 	return artifact.OnDisk{Image: result.Image, Compressed: result.Compressed, Statements: statements}, err
 }
 
-func statementsIn(attestations v1.Image) (all []artifact.Statement, err error) {
+func statementsIn(attestations v1.Image) ([]artifact.Statement, error) {
 	if attestations == nil {
 		return nil, nil
 	}
 	layers, err := attestations.Layers()
+	if err != nil {
+		return nil, err
+	}
+	var statements []artifact.Statement
 	for _, layer := range layers {
 		content, err := layer.Compressed()
 		if err != nil {
 			return nil, err
 		}
 		statement, err := io.ReadAll(content)
-		if content.Close(); err != nil {
+		content.Close()
+		if err != nil {
 			return nil, err
 		}
-		all = append(all, statement)
+		statements = append(statements, statement)
 	}
-	return all, err
+	return statements, nil
 }

@@ -1,12 +1,12 @@
-// Package maker builds a target: it stages what was hashed, finds the sources and bases, and calls package build.
-// It knows nothing of where the image will go.
+// Package maker builds a target of one platform: it stages what was hashed, finds the sources and bases, and calls
+// package build. It knows nothing of where the image will go.
 package maker
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +24,7 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
+	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
 // Maker implements flow.Maker. It is safe for concurrent use.
@@ -32,13 +33,16 @@ type Maker struct {
 	Engine   func(context.Context) (*engine.Engine, error)
 	BuildKit func() (*build.BuildKit, error)
 	Bases    *base.Finder
-	// Registry is where a script may push for itself, or nil. With BuilderPush, a builder outside the engine may too.
+	// Registry is where a script may push for itself, and with BuilderPush a builder outside the engine too.
+	// It is nil for a build that publishes nothing.
 	Registry    *registry.Client
 	BuilderPush bool
+	// WritesNothing keeps a script, and a cache that the user has named, away from all registries too.
+	WritesNothing bool
 	// Layout is the local store, through which a builder reads a parent that is in no registry.
 	Layout flow.Place
-	// Record returns what the checkout has to say of an image of the target.
-	Record  func(context.Context, target.Target) (cache.Meta, error)
+	// Meta returns what the checkout has to say of an image of the target.
+	Meta    func(context.Context, target.Target) (cache.Meta, error)
 	Retries build.Retries
 	Alone   bool // no other build shares the log
 	Log     *ui.Log
@@ -59,20 +63,26 @@ func (m Maker) Make(ctx context.Context, order flow.Order) (artifact.Artifact, e
 	for _, note := range order.Notes {
 		m.Log.Warnf("%s", note)
 	}
-	m.Log.Infof("%s: building", order.ID())
-	log := m.Log.Build(order.ID(), m.Alone)
+	m.Log.Infof("%s: building", order.Target)
+	log := m.Log.Build(order.String(), m.Alone)
 	j := &job{Maker: m, Order: order, log: log}
+
 	run := j.runDockerfile
 	if order.Recipe.Script != nil {
 		run = j.runScript
 	}
 	image, err := run(ctx)
-	if log.End(err != nil); err != nil {
+	log.End(err != nil)
+	if err != nil {
 		j.cleanup.Run()
 		return nil, err
 	}
-	m.Log.Infof("%s: built in %s", order.ID(), time.Since(started).Round(100*time.Millisecond))
+	m.Log.Infof("%s: built in %s", order.Target, time.Since(started).Round(100*time.Millisecond))
 	return image, nil
+}
+
+func (j *job) repo() published.Repo {
+	return published.Repo{Client: j.Registry, Name: j.Ref.Repo, Log: j.Log}
 }
 
 // newRequest gives a builder a folder and a tag, both of which go when the artifact is closed.
@@ -81,65 +91,75 @@ func (j *job) newRequest(ctx context.Context) (build.Request, error) {
 	if err != nil {
 		return build.Request{}, err
 	}
-	tag := cachedir.BuildRepo + ":" + j.Dir.ID() + "-" + filepath.Base(dir.Path)
+	tag := j.Dir.BuildRef(dir)
 	j.cleanup.Add(dir.Remove)
 	j.cleanup.Add(func() {
 		if docker, err := j.Engine(ctx); err == nil {
-			_ = docker.Remove(ctx, tag) // What stays is a leaving for prune.
+			_ = docker.Remove(ctx, tag) // If it stays, prune removes it.
 		}
 	})
 	return build.Request{Dir: dir.Path, Tag: tag, Log: j.log, Contexts: map[string]string{}}, nil
 }
 
-func (j *job) inEngine(ctx context.Context, image string) (artifact.Part, error) {
+func (j *job) inEngine(ctx context.Context, image string) (artifact.PlatformImage, error) {
 	docker, err := j.Engine(ctx)
 	return artifact.InEngine{Engine: docker, Image: image}, err
 }
 
-// finish gives the parts their record. It refuses one that would be found under another platform's key.
-func (j *job) finish(ctx context.Context, parts ...artifact.Part) (artifact.Artifact, error) {
-	var steps []string
-	for i, part := range parts {
-		outline, err := part.Outline(ctx)
-		if err == nil && j.Recipe.Builds != nil {
-			err = checkPlatform(outline.Platform, platformOf(j.Recipe.Builds[i]))
-		}
-		if err != nil {
-			return nil, err
-		}
-		steps = append(steps, outline.Steps...)
-	}
-	meta, err := j.record(ctx, steps)
+// finish gives an image its record. It refuses one that would be found under another platform's key.
+func (j *job) finish(ctx context.Context, image artifact.PlatformImage) (artifact.Artifact, error) {
+	outline, err := image.Outline(ctx)
 	if err != nil {
 		return nil, err
 	}
-	built := artifact.NewBuilt(meta, parts, j.Dir, j.Packing.Compression, j.cleanup)
+	for _, b := range j.Recipe.Builds {
+		if err := checkPlatform(outline.Platform, platformOf(b)); err != nil {
+			return nil, err
+		}
+	}
+	meta, err := j.meta(ctx, outline.Steps)
+	if err != nil {
+		return nil, err
+	}
+	built := &artifact.Built{
+		Record:      meta,
+		Content:     image,
+		Dir:         j.Dir,
+		Compression: j.Packing.Compression,
+		Cleanup:     j.cleanup,
+	}
 	if j.pushed != nil {
-		return salvageable{built, j.pushed}, nil
+		return salvageable{Built: built, pushed: j.pushed}, nil
 	}
 	return built, nil
 }
 
-// record shows an arg's value only if the image's own history does.
-func (j *job) record(ctx context.Context, steps []string) (cache.Meta, error) {
-	meta, err := j.Record(ctx, j.Target)
+// meta returns the new image's record. That shows an arg's value only if the image's own history does.
+func (j *job) meta(ctx context.Context, history []string) (cache.Meta, error) {
+	meta, err := j.Meta(ctx, j.Target)
+	if err != nil {
+		return cache.Meta{}, err
+	}
 	meta.Built = meta.Published
 	meta.Inputs = j.Inputs.SummaryShowing(func(name, value string) bool {
-		return slices.ContainsFunc(steps, func(step string) bool {
-			inConfig := strings.HasPrefix(step, "ENV ") || strings.HasPrefix(step, "LABEL ")
-			return strings.Contains(step+" ", " "+name+"="+value+" ") || inConfig && strings.Contains(step+" ", "="+value+" ")
-		})
+		return slices.ContainsFunc(history, func(step string) bool { return showsArg(step, name, value) })
 	})
-	if j.Part != "" {
-		return meta, err // The record of a parent's part changes when that is joined, so there the times decide.
-	}
 	if len(j.On) > 0 {
 		meta.Parents = map[hashing.Key]time.Time{}
+	}
+	for _, parent := range j.On {
+		maps.Copy(meta.Parents, parent.Meta().Parents)
 	}
 	for i, parent := range j.On {
 		meta.Parents[j.Parents[i].Key] = parent.Meta().BuildTime()
 	}
-	return meta, err
+	return meta, nil
+}
+
+func showsArg(step, name, value string) bool {
+	inConfig := strings.HasPrefix(step, "ENV ") || strings.HasPrefix(step, "LABEL ")
+	step += " "
+	return strings.Contains(step, " "+name+"="+value+" ") || inConfig && strings.Contains(step, "="+value+" ")
 }
 
 func platformOf(b target.Build) v1.Platform {
@@ -148,8 +168,10 @@ func platformOf(b target.Build) v1.Platform {
 }
 
 func checkPlatform(got, want v1.Platform) error {
-	if got.Variant = ""; want.OS != got.OS || want.Architecture != got.Architecture {
-		return fmt.Errorf("the build made an image for %s, and its key is for %s: correct its last FROM, or its `platforms`", got, want)
+	if got.OS == want.OS && got.Architecture == want.Architecture {
+		return nil
 	}
-	return nil
+	got.Variant = ""
+	return fmt.Errorf("the build made an image for %s, and its key is for %s: correct its last FROM, or its `platforms`",
+		got, want)
 }

@@ -74,7 +74,7 @@ func checkMaker(t *testing.T, w way) {
 	subject := maker.Maker{
 		Dir: dir, Engine: engine.Connect, Bases: &base.Finder{Engine: engine.Connect, Log: log}, Registry: client, BuilderPush: w.pushes,
 		BuildKit: func() (*build.BuildKit, error) { return build.FindBuildKit(ctx, m.Dir) },
-		Record:   p.Record, Retries: build.Retries{Attempts: 1, Timeout: time.Minute}, Log: log,
+		Meta:     p.Meta, Retries: build.Retries{Attempts: 1, Timeout: time.Minute}, Log: log,
 	}
 	leavesNothing := func(when string) {
 		t.Helper()

@@ -9,9 +9,7 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
@@ -21,7 +19,7 @@ import (
 const tidyLimit = 10 * time.Second
 
 // offerPush returns where the builder may push by digest, which spares the layers the way through this machine.
-// It is nil for what must be packed here, and where docker lacks our credentials, which the builder has from it.
+// It is nil for what must be packed here, and where the builder cannot reach the registry as imgkey does.
 func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.BuildKit) (*build.Push, error) {
 	if builder.InEngine || !j.BuilderPush || j.Packing.Recompresses() || j.Recipe.Attest != nil {
 		return nil, nil
@@ -31,36 +29,47 @@ func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.Buil
 		return nil, nil
 	}
 	// BuildKit does not mount a base from every registry, but skips what it finds there.
-	if root := j.Bases.InRegistry(ctx, j.BaseOf(b), platformOf(b)); root != nil {
-		j.Registry.Mount(ctx, j.Ref.Repo, root.Blobs)
+	for _, ref := range j.RootOf(b) {
+		if root := j.Bases.InRegistry(ctx, ref, platformOf(b)); root != nil {
+			j.Registry.Mount(ctx, j.Ref.Repo, root.Blobs)
+			break
+		}
 	}
-	// The record makes the builder's manifest prune's to delete, should it have to stay.
-	meta, err := j.Record(ctx, j.Target)
-	owner := cache.Meta{Key: meta.Key, Variant: meta.Variant, Source: meta.Source, Project: meta.Project, Published: meta.Published}
-	return &build.Push{Repo: j.Ref.Repo, Insecure: route.Insecure, Annotations: owner.Annotations()}, err
+
+	// With a record, the builder's manifest is prune's to delete, should it have to stay.
+	meta, err := j.Meta(ctx, j.Target)
+	if err != nil {
+		return nil, err
+	}
+	owner := cache.Meta{
+		Key:       meta.Key,
+		Variant:   meta.Variant,
+		Source:    meta.Source,
+		Project:   meta.Project,
+		Home:      meta.Home,
+		Published: meta.Published,
+	}
+	return &build.Push{Repo: j.Ref.Repo, Insecure: route.Insecure, Annotations: owner.Annotations()}, nil
 }
 
 // pushed is the manifests that a builder has pushed. They would keep the blobs from ever being freed, so they go when
 // the artifact is closed, by which time the published one holds the blobs.
 type pushed struct {
-	client    *registry.Client
-	repo      cache.Ref
+	repo      published.Repo
 	manifests []*cache.Image
-	log       *ui.Log
 }
 
-func (j *job) takePushed(ctx context.Context, digest v1.Hash) (artifact.Part, error) {
+func (j *job) takePushed(ctx context.Context, digest v1.Hash) (artifact.PlatformImage, error) {
 	image, err := j.Registry.Get(ctx, j.Ref.At(digest))
 	if errors.Is(err, cache.ErrNotFound) {
-		return nil, fault.Registry("the builder has pushed %s, and it is not there as seen from this machine: pass --no-builder-push", j.Ref.At(digest))
-	} else if err != nil {
+		return nil, fault.Registry("the builder has pushed %s, and it is not there as seen from this machine: "+
+			"pass --no-builder-push", j.Ref.At(digest))
+	}
+	if err != nil {
 		return nil, err
 	}
-	if j.pushed == nil {
-		j.pushed = &pushed{client: j.Registry, repo: j.Ref, log: j.Log}
-		j.cleanup.Add(func() { j.pushed.drop(ctx) })
-	}
-	j.pushed.manifests = append(append(j.pushed.manifests, image), image.Children...)
+	j.pushed = &pushed{repo: j.repo(), manifests: append([]*cache.Image{image}, image.Children...)}
+	j.cleanup.Add(func() { j.pushed.drop(ctx) })
 	return artifact.Manifest{Image: image.Manifests()[0]}, nil
 }
 
@@ -69,9 +78,9 @@ func (p *pushed) drop(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyLimit)
 	defer cancel()
 	for _, manifest := range p.manifests {
-		if err := p.client.Delete(ctx, p.repo.Repo, manifest.Digest()); err != nil {
-			p.log.Debugf("leaving the builder's manifest for prune: %v", err)
-			published.KeepInSight(ctx, p.client, p.repo, manifest.Raw, p.log)
+		if err := p.repo.Delete(ctx, manifest.Digest()); err != nil {
+			p.repo.Log.Debugf("leaving the builder's manifest for prune: %v", err)
+			p.repo.LeaveForPrune(ctx, manifest)
 		}
 	}
 }
@@ -84,14 +93,13 @@ type salvageable struct {
 
 // Salvage implements artifact.Salvager, for an image of one manifest.
 func (s salvageable) Salvage(ctx context.Context) (cache.Ref, bool) {
-	p := s.pushed
-	if len(p.manifests) != 1 {
+	if len(s.pushed.manifests) != 1 {
 		return cache.Ref{}, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, tidyLimit)
 	defer cancel()
-	only := p.manifests[0]
-	p.manifests = nil
-	published.KeepInSight(ctx, p.client, p.repo, only.Raw, p.log)
-	return p.repo.At(only.Digest()), true
+	only := s.pushed.manifests[0]
+	s.pushed.manifests = nil
+	s.pushed.repo.LeaveForPrune(ctx, only)
+	return cache.Ref{Repo: s.pushed.repo.Name}.At(only.Digest()), true
 }

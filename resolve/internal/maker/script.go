@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
@@ -15,6 +17,7 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/scratch"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
 // runScript builds with the project's own script, in the real checkout and one at a time.
@@ -57,11 +60,11 @@ func (j *job) runScript(ctx context.Context) (artifact.Artifact, error) {
 	if leftNone {
 		return j.adoptPushed(ctx, before)
 	}
-	part, err := j.inEngine(ctx, result.InEngine)
+	image, err := j.inEngine(ctx, result.InEngine)
 	if err != nil {
 		return nil, err
 	}
-	return j.finish(ctx, part)
+	return j.finish(ctx, image)
 }
 
 func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, error) {
@@ -72,7 +75,7 @@ func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, erro
 	}
 	restore, err := keepContents(folder, script.Overwrites)
 	builder := build.Script{
-		Path: script.Path, Dir: folder, Name: j.ID(), Ref: j.Ref.String(), Retries: j.Retries,
+		Path: script.Path, Dir: folder, Name: j.ID(), Ref: j.scriptRef().String(), Retries: j.Retries,
 		Tidy: func() error {
 			return errors.Join(j.tidy(context.WithoutCancel(ctx), before, j.Dir.Path(cachedir.Dropped, id)), restore())
 		},
@@ -86,42 +89,59 @@ func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, erro
 	return builder, err
 }
 
-// published returns the digest that the registry has under the reference, or nothing.
-func (j *job) published(ctx context.Context) (string, error) {
+// scriptRef returns what the script is to call its image. A build that publishes nothing gets a name that no registry
+// has, so that the script cannot publish either.
+func (j *job) scriptRef() cache.Ref {
+	if j.WritesNothing && !strings.HasPrefix(j.Ref.Repo, "localhost/") {
+		return cache.Ref{Repo: "localhost:0/" + j.Name, Tag: j.Ref.Tag}
+	}
+	return j.Ref
+}
+
+// published returns the digest that the registry has under the reference, or the zero hash.
+func (j *job) published(ctx context.Context) (v1.Hash, error) {
 	if j.Registry == nil {
-		return "", nil
+		return v1.Hash{}, nil
 	}
 	digest, err := j.Registry.Head(ctx, j.Ref)
 	if errors.Is(err, cache.ErrNotFound) {
-		return "", nil
+		return v1.Hash{}, nil
 	}
-	return digest.String(), err
+	return digest, err
 }
 
 // adoptPushed returns the image that the script has pushed by itself, if it has.
-func (j *job) adoptPushed(ctx context.Context, before string) (artifact.Artifact, error) {
+func (j *job) adoptPushed(ctx context.Context, before v1.Hash) (artifact.Artifact, error) {
 	now, err := j.published(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if now == before || now == "" {
-		return nil, fmt.Errorf("%w as %s: it must pass its arguments on to `docker build`, and build for this name", build.ErrNoImage, j.Ref)
+	if now == before || now == (v1.Hash{}) {
+		return nil, fmt.Errorf("%w as %s: it must pass its arguments on to `docker build`, and build for this name",
+			build.ErrNoImage, j.scriptRef())
 	}
 	j.Log.Infof("%s: the script has pushed the image by itself", j.ID())
-	image, err := j.Registry.Get(ctx, j.Ref.With(now))
+	image, err := j.Registry.Get(ctx, j.Ref.At(now))
 	if err != nil {
 		return nil, err
 	}
-	meta, err := j.record(ctx, nil)
+	meta, err := j.meta(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
 	j.cleanup.Run()
-	return artifact.Pushed(image, meta).Tagged(func(ctx context.Context) error {
-		if before == "" {
-			return j.Registry.Delete(ctx, j.Ref.Repo, image.Digest(), j.Ref.Tag)
-		}
-		old, err := j.Registry.Get(ctx, j.Ref.With(before))
-		if err != nil {
-			return err
-		}
-		return j.Registry.Tag(ctx, j.Ref, old)
-	}), err
+	return selfPushed{Packed: artifact.Unrecorded(image, meta), repo: j.repo(), tag: j.Ref.Tag, now: now, before: before}, nil
+}
+
+// selfPushed is an image that its script has tagged in the registry.
+type selfPushed struct {
+	artifact.Packed
+	repo        published.Repo
+	tag         string
+	now, before v1.Hash
+}
+
+// Retract implements artifact.Retracter.
+func (s selfPushed) Retract(ctx context.Context) error {
+	return s.repo.Retract(ctx, s.tag, s.now, s.before)
 }

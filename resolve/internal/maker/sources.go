@@ -14,8 +14,8 @@ import (
 
 // checkOut returns the folder with a source's pinned files, fetching them if no cell or process has yet.
 // Prune leaves the folder alone until the artifact is closed.
-func (j *job) checkOut(ctx context.Context, pinned target.Source) (string, error) {
-	lock, dir := j.Dir.SourceLock(pinned.Commit), j.Dir.Path(cachedir.Sources, pinned.Commit)
+func (j *job) checkOut(ctx context.Context, pinned target.GitSource) (string, error) {
+	lock := j.Dir.SourceLock(pinned.Commit)
 	unshare, err := scratch.Share(ctx, lock)
 	if err != nil {
 		return "", err
@@ -27,7 +27,9 @@ func (j *job) checkOut(ctx context.Context, pinned target.Source) (string, error
 	}
 	defer unlock()
 
-	files, sealFile := filepath.Join(dir, pinned.Commit), filepath.Join(dir, "seal")
+	dir := j.Dir.Path(cachedir.Sources, pinned.Commit)
+	files := filepath.Join(dir, pinned.Commit)
+	sealFile := filepath.Join(dir, "seal")
 	sealed, _ := os.ReadFile(sealFile) // With none, it is fetched.
 	if now, err := gitsource.Seal(files); err != nil || now != string(sealed) {
 		if gitsource.IsSeal(sealed) {
@@ -49,7 +51,7 @@ func (j *job) checkOut(ctx context.Context, pinned target.Source) (string, error
 	return files, os.Chtimes(dir, time.Now(), time.Now()) // Its time of last use.
 }
 
-func fetch(ctx context.Context, pinned target.Source, dir, files string) error {
+func fetch(ctx context.Context, pinned target.GitSource, dir, files string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}

@@ -32,15 +32,20 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 		return err
 	}
 	defer dir.Release()
-	started, progress := time.Now(), d.Log.Progress("pulling "+name)
+
+	started := time.Now()
+	progress := d.Log.Progress("pulling " + name)
 	layers := download.Start(ctx, manifest, download.Options{Registry: d.Client, Dir: dir.Path, Progress: progress})
 	err = use(layers.Image)
 	layers.Stop()
-	if fetched, took := progress.End(), time.Since(started); err == nil {
-		d.Log.Infof("%s: fetched %s of its %s at %s, ready in %s", name, ui.Size(fetched), ui.Size(manifest.Size()), progress.Rate(), took.Round(100*time.Millisecond))
-		dir.Remove()
+	fetched := progress.End()
+	if err != nil {
+		return err
 	}
-	return err
+	d.Log.Infof("%s: fetched %s of its %s at %s, ready in %s",
+		name, ui.Size(fetched), ui.Size(manifest.Size()), progress.Rate(), time.Since(started).Round(100*time.Millisecond))
+	dir.Remove()
+	return nil
 }
 
 // claim makes a folder if need be, and waits until no other process holds it.
@@ -50,7 +55,8 @@ func claim(ctx context.Context, path string) (*scratch.Dir, error) {
 			return nil, err
 		}
 		dir, claimed := scratch.Claim(path)
-		if _, err := os.Stat(path); claimed && err == nil {
+		_, err := os.Stat(path) // Its last holder may have just removed it.
+		if claimed && err == nil {
 			return dir, nil
 		}
 		dir.Release()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"time"
 
@@ -41,8 +40,11 @@ func (e Engine) current(ctx context.Context, t target.Target) (index.Entry, erro
 		return index.Entry{}, err
 	}
 	id, err := idOf(ctx, docker, t.Ref.String())
+	if err != nil {
+		return index.Entry{}, err
+	}
 	if id == "" {
-		return index.Entry{}, cmp.Or(err, cache.ErrNotFound)
+		return index.Entry{}, cache.ErrNotFound
 	}
 	for _, holding := range []target.Target{t, t.Holding("")} {
 		if entry, ok := e.Machine.entry(index.Engine, holding); ok && entry.ImageID == id {
@@ -52,13 +54,14 @@ func (e Engine) current(ctx context.Context, t target.Target) (index.Entry, erro
 	return index.Entry{}, cache.ErrNotFound
 }
 
-// Stat implements flow.Place.
+// Stat implements flow.Lookup.
 func (e Engine) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 	entry, err := e.current(ctx, t)
-	if err == nil {
-		e.Machine.Index.Touch(entry, time.Now())
+	if err != nil {
+		return flow.Found{}, err
 	}
-	return foundAt(entry), err
+	e.Machine.Index.Touch(entry, time.Now())
+	return foundAt(entry), nil
 }
 
 // Get implements flow.Source.
@@ -67,21 +70,25 @@ func (e Engine) Get(ctx context.Context, t target.Target) (artifact.Artifact, er
 	if keyless, ok := e.Machine.entry(index.Engine, t.Holding("")); ok {
 		entries = append(entries, keyless)
 	}
-	for _, entry := range entries {
+	return target.First(entries, func(entry index.Entry) (artifact.Artifact, error) {
 		docker, err := e.Machine.Connect(ctx)
 		if errors.Is(err, engine.ErrAbsent) {
-			break
-		} else if err != nil {
+			return nil, cache.ErrNotFound
+		}
+		if err != nil {
 			return nil, err
 		}
-		if id, err := idOf(ctx, docker, entry.ImageID); err != nil {
+		details, err := docker.Inspect(ctx, entry.ImageID)
+		if err != nil {
 			return nil, err
-		} else if id != "" {
-			part := artifact.InEngine{Engine: docker, Image: id}
-			return artifact.NewBuilt(entry.Meta, []artifact.Part{part}, e.Machine.Dir, t.Packing.Compression, nil), nil
 		}
-	}
-	return nil, cache.ErrNotFound
+		return &artifact.Built{
+			Record:      entry.Meta,
+			Content:     artifact.InEngine{Engine: docker, Image: details.ID},
+			Dir:         e.Machine.Dir,
+			Compression: t.Packing.Compression,
+		}, nil
+	})
 }
 
 // Put implements flow.Place. Of an index it takes one platform.
@@ -89,44 +96,66 @@ func (e Engine) Put(ctx context.Context, t target.Target, a artifact.Artifact, m
 	if err := t.Admit(a.Meta().Key); err != nil {
 		return flow.Found{}, err
 	}
+	docker, err := e.Machine.Connect(ctx)
+	if err != nil {
+		return flow.Found{}, err
+	}
 	had, err := e.current(ctx, t)
 	if err != nil && !errors.Is(err, cache.ErrNotFound) {
 		return flow.Found{}, err
 	}
 	if had.Preferred && had.Meta.BuildTime().After(a.Meta().BuildTime()) {
-		e.Machine.Log.Warnf("%s: keeping the image that --force built here %s ago, and not the published one: `docker rmi %s` drops it",
-			t.ID(), ui.Age(had.Meta.BuildTime()), t.Ref)
+		e.Machine.Log.Warnf("%s: keeping the image that --force built here %s ago, and not the published one: "+
+			"`docker rmi %s` drops it", t, ui.Age(had.Meta.BuildTime()), t.Ref)
 		return foundAt(had), nil
 	}
-	docker, _ := e.Machine.Connect(ctx) // It has just answered.
 	replaced, err := idOf(ctx, docker, t.Ref.String())
 	if err != nil {
 		return flow.Found{}, err
 	}
-	entry := index.Entry{Place: index.Engine, Ref: t.Ref.String(), Short: had.Short, LocalTags: had.LocalTags, Used: time.Now(), Meta: a.Meta(), Preferred: mode == flow.Replace}
-	if entry.Digest, err = e.bring(ctx, docker, t, a, had); err != nil {
+
+	entry := index.Entry{
+		Place:     index.Engine,
+		Ref:       t.Ref.String(),
+		Short:     had.Short,
+		LocalTags: had.LocalTags,
+		Used:      time.Now(),
+		Meta:      a.Meta(),
+		Preferred: mode == flow.Replace,
+	}
+	entry.Digest, err = e.bring(ctx, docker, t, a, had)
+	if err != nil {
 		return flow.Found{}, err
 	}
-	if entry.ImageID, err = idOf(ctx, docker, entry.Ref); err != nil {
+	entry.ImageID, err = idOf(ctx, docker, entry.Ref)
+	if err != nil {
 		return flow.Found{}, err
 	}
-	if entry.ImageID == had.ImageID && (entry.Digest == "" || entry.Digest == had.Digest) && entry.Meta.Built.Equal(had.Meta.Built) {
+	if isSameImage(entry, had) {
 		e.Machine.Index.Touch(had, entry.Used)
 		return foundAt(had), nil
 	}
+
 	entry.Owner = e.Machine.Owner(ctx)
 	e.Machine.Index.Record(entry)
-	if entry.Short != "" && docker.ID(ctx, entry.Short) == replaced {
-		err = docker.Tag(ctx, entry.Ref, entry.Short)
+	if err := moveNames(ctx, docker, entry, replaced); err != nil {
+		return flow.Found{}, err
 	}
 	docker.RemoveIfUntagged(ctx, replaced)
 	found := foundAt(entry)
 	found.New = true
-	return found, err
+	return found, nil
+}
+
+func isSameImage(entry, had index.Entry) bool {
+	sameDigest := entry.Digest == "" || entry.Digest == had.Digest
+	return entry.ImageID == had.ImageID && sameDigest && entry.Meta.Built.Equal(had.Meta.Built)
 }
 
 // bring gives the target's reference to the artifact's image, and returns its manifest's digest if it has one.
-func (e Engine) bring(ctx context.Context, docker *engine.Engine, t target.Target, a artifact.Artifact, had index.Entry) (string, error) {
+func (e Engine) bring(
+	ctx context.Context, docker *engine.Engine, t target.Target, a artifact.Artifact, had index.Entry,
+) (string, error) {
 	if image, inEngine := artifact.EngineImage(a); inEngine {
 		return "", docker.Tag(ctx, image, t.Ref.String())
 	}
@@ -138,19 +167,18 @@ func (e Engine) bring(ctx context.Context, docker *engine.Engine, t target.Targe
 	if err != nil {
 		return "", err
 	}
-	// An engine names an image by its config, or with containerd's store by its manifest.
-	digest, ids := image.Digest().String(), []string{manifest.Config.Digest.String(), manifest.Digest().String()}
-	if digest == had.Digest && image.Children == nil { // An index's digest does not tell which platform the engine has.
-		ids = []string{had.ImageID}
-	}
-	for _, id := range ids {
-		if known, err := idOf(ctx, docker, id); err != nil {
+	digest := image.Digest().String()
+	for _, id := range possibleIDs(image, manifest, had) {
+		known, err := idOf(ctx, docker, id)
+		if err != nil {
 			return "", err
-		} else if known == id {
-			e.Machine.Log.Infof("%s: the engine has it already", t.ID())
+		}
+		if known == id {
+			e.Machine.Log.Infof("%s: the engine has it already", t)
 			return digest, docker.Tag(ctx, id, t.Ref.String())
 		}
 	}
+
 	dir, err := e.Machine.Dir.NewScratch()
 	if err != nil {
 		return "", err
@@ -161,13 +189,31 @@ func (e Engine) bring(ctx context.Context, docker *engine.Engine, t target.Targe
 	})
 }
 
+// possibleIDs returns what the engine would call one manifest of an image. It names an image by its config, or with
+// containerd's store by its manifest. An index's digest does not tell which platform it has.
+func possibleIDs(image, manifest *cache.Image, had index.Entry) []string {
+	if image.Children == nil && image.Digest().String() == had.Digest {
+		return []string{had.ImageID}
+	}
+	return []string{manifest.Config.Digest.String(), manifest.Digest().String()}
+}
+
 // Has reports whether a Put of one manifest of an image would download nothing.
 func (e Engine) Has(ctx context.Context, t target.Target, image, manifest *cache.Image) bool {
-	if had, err := e.current(ctx, t); err == nil && (had.Preferred || had.Digest == image.Digest().String() && image.Children == nil) {
+	docker, err := e.Machine.Connect(ctx)
+	if err != nil {
+		return false
+	}
+	had, _ := e.current(ctx, t) // It is empty if there is none.
+	if had.Preferred {
 		return true
 	}
-	docker, err := e.Machine.Connect(ctx)
-	return err == nil && docker.ID(ctx, manifest.Config.Digest.String())+docker.ID(ctx, manifest.Digest().String()) != ""
+	for _, id := range possibleIDs(image, manifest, had) {
+		if docker.ID(ctx, id) != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // Choose picks from an index: the platform that is asked for, else this machine's, else the first.
@@ -179,51 +225,4 @@ func Choose(image *cache.Image, platform string) (*cache.Image, error) {
 		return own, nil
 	}
 	return image.Manifests()[0], nil
-}
-
-// NameForOthers gives an image that is in the engine its target's local tags.
-func (e Engine) NameForOthers(ctx context.Context, t target.Target) error {
-	if t.LocalTags == nil {
-		return nil
-	}
-	entry, err := e.current(ctx, t)
-	if err != nil {
-		return err
-	}
-	docker, _ := e.Machine.Connect(ctx) // It has just answered.
-	for _, tag := range t.LocalTags {
-		if err := docker.Tag(ctx, entry.Ref, tag); err != nil {
-			return fmt.Errorf("tagging it %s: %w", tag, err)
-		}
-	}
-	entry.LocalTags = t.LocalTags
-	e.Machine.Index.Record(entry)
-	return nil
-}
-
-// Nickname gives an image that is in the engine a short name too. If another project's image has that, it takes
-// the one with prefix before it.
-func (e Engine) Nickname(ctx context.Context, t target.Target, prefix string) error {
-	entry, err := e.current(ctx, t)
-	if err != nil {
-		return err
-	}
-	docker, _ := e.Machine.Connect(ctx) // It has just answered.
-	short := t.Name + ":" + cmp.Or(t.Variant, "latest")
-	holder, err := idOf(ctx, docker, short)
-	if err != nil || holder == entry.ImageID && entry.Short == short {
-		return err
-	}
-	for _, other := range e.Machine.Index.All() {
-		if other.Short == short && other.ImageID == holder && holder != entry.ImageID && other.Owner != "" && other.Owner != e.Machine.Owner(ctx) {
-			e.Machine.Log.Infof("%s is another project's image, so this one is %s/%[1]s", short, prefix)
-			short = prefix + "/" + short
-		}
-	}
-	if err := docker.Tag(ctx, entry.Ref, short); err != nil {
-		return err
-	}
-	entry.Short, entry.Owner = short, e.Machine.Owner(ctx)
-	e.Machine.Index.Record(entry)
-	return nil
 }

@@ -30,19 +30,20 @@ func (m Machine) WriteFiles(ctx context.Context, t target.Target, a artifact.Art
 		return "", err
 	}
 	defer scratch.Remove()
-	extract := func(part artifact.Part) error {
-		layers, err := part.Read(ctx, pack.Options{Dir: scratch.Path}, false)
-		if err == nil {
-			err = refuseMix(ctx, layers, dir)
+	extract := func(image artifact.PlatformImage) error {
+		layers, err := image.Read(ctx, pack.Options{Dir: scratch.Path}, false)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = pack.Extract(ctx, layers, dir)
-			_ = unix.Setxattr(dir, exportMark, []byte(t.Key), 0) // Not every file system has them.
+		if err := refuseMix(ctx, layers, dir); err != nil {
+			return err
 		}
+		err = pack.Extract(ctx, layers, dir)
+		_ = unix.Setxattr(dir, exportMark, []byte(t.Key), 0) // Not every file system has them.
 		return err
 	}
 	if id, inEngine := artifact.EngineImage(a); inEngine {
-		return id, extract(a.(artifact.Unpacked).Parts()[0])
+		return id, extract(a.(artifact.Unpacked).Image())
 	}
 	image, err := a.Open(ctx)
 	if err != nil {
@@ -68,8 +69,8 @@ func refuseMix(ctx context.Context, image v1.Image, dir string) error {
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
 		if err == nil && files.Find(name) == nil {
-			return fault.Invalid("%s holds an earlier export, and %s would stay among this image's files: empty the folder, or name another with -o",
-				dir, filepath.Join(dir, name))
+			return fault.Invalid("%s holds an earlier export, and %s would stay among this image's files: "+
+				"empty the folder, or name another with -o", dir, filepath.Join(dir, name))
 		}
 		return err
 	})
@@ -84,9 +85,10 @@ func WriteArchive(ctx context.Context, t target.Target, a artifact.Artifact, pat
 		return "", fault.Invalid("%s is not a plain file: name the archive's own path with -o", path)
 	}
 	if !artifact.Covers(ctx, a, len(t.Recipe.Builds)) {
-		return "", fault.Miss("this machine has only one platform of %s: export it from its registry, or build it with `imgkey resolve`", t.ID())
+		return "", fault.Miss("this machine has only one platform of %s: "+
+			"export it from its registry, or build it with `imgkey resolve`", t.ID())
 	}
-	image, err := Recorded(ctx, a)
+	image, err := artifact.Recorded(ctx, a)
 	if err != nil {
 		return "", err
 	}
@@ -94,7 +96,9 @@ func WriteArchive(ctx context.Context, t target.Target, a artifact.Artifact, pat
 		archive, w := io.Pipe()
 		go func() { w.CloseWithError(cache.WriteArchive(ctx, w, t.Ref, image)) }()
 		err := safefile.Copy(path, archive)
-		if archive.Close(); try == archiveTries || !errors.Is(err, cache.ErrCorrupt) || !errors.Is(err, fault.ErrRegistry) {
+		archive.Close()
+		arrivedCorrupt := errors.Is(err, cache.ErrCorrupt) && errors.Is(err, fault.ErrRegistry)
+		if !arrivedCorrupt || try == archiveTries {
 			return image.Digest().String(), err
 		}
 	}

@@ -3,7 +3,6 @@ package place
 import (
 	"context"
 	"errors"
-	"path"
 	"slices"
 
 	"github.com/imgkey/imgkey/cache"
@@ -29,10 +28,9 @@ type Machine struct {
 	Log       *ui.Log
 }
 
-// home returns the store for an index too, since the engine cannot hold one.
 func (m Machine) home(ctx context.Context, t target.Target) (flow.Place, error) {
-	if len(t.Recipe.Builds) > 1 {
-		return Store{m}, nil
+	if t.HasParts() {
+		return Store{m}, nil // The engine cannot hold an index.
 	}
 	_, err := m.Connect(ctx)
 	if errors.Is(err, engine.ErrAbsent) {
@@ -41,7 +39,7 @@ func (m Machine) home(ctx context.Context, t target.Target) (flow.Place, error) 
 	return Engine{m}, err
 }
 
-// Stat implements flow.Place.
+// Stat implements flow.Lookup.
 func (m Machine) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 	home, err := m.home(ctx, t)
 	if err != nil {
@@ -52,15 +50,21 @@ func (m Machine) Stat(ctx context.Context, t target.Target) (flow.Found, error) 
 
 // Get implements flow.Source. Of a copy in the engine and one in the store, it returns the one that was built last.
 func (m Machine) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
-	inEngine, engineErr := Engine{m}.Get(ctx, t)
-	if engineErr != nil && !errors.Is(engineErr, cache.ErrNotFound) {
-		return nil, engineErr
+	inEngine, err := Engine{m}.Get(ctx, t)
+	if errors.Is(err, cache.ErrNotFound) {
+		return Store{m}.Get(ctx, t)
+	}
+	if err != nil {
+		return nil, err
 	}
 	stored, err := Store{m}.Get(ctx, t)
-	if engineErr != nil || err != nil && !errors.Is(err, cache.ErrNotFound) {
-		return stored, err
+	if errors.Is(err, cache.ErrNotFound) {
+		return inEngine, nil
 	}
-	if err == nil && (len(t.Recipe.Builds) > 1 || stored.Meta().BuildTime().After(inEngine.Meta().BuildTime())) {
+	if err != nil {
+		return nil, err
+	}
+	if t.HasParts() || stored.Meta().BuildTime().After(inEngine.Meta().BuildTime()) {
 		return stored, nil
 	}
 	return inEngine, nil
@@ -75,12 +79,16 @@ func (m Machine) Put(ctx context.Context, t target.Target, a artifact.Artifact, 
 	return home.Put(ctx, t, a, mode)
 }
 
-// entries returns what the index has of a key in one place, the latest build first.
+// entries returns what the index has in one place that may stand for the target, the latest build first.
 func (m Machine) entries(place index.Place, t target.Target) []index.Entry {
-	entries := slices.DeleteFunc(m.Index.Find(t.Key), func(entry index.Entry) bool {
-		otherName := path.Base(cache.ParseRef(entry.Ref).Repo) != path.Base(t.Ref.Repo)
-		return entry.Place != place || misfiled(entry, t) || t.Labelled && otherName
-	})
+	var entries []index.Entry
+	for _, entry := range m.Index.Find(t.Key) {
+		ref := cache.ParseRef(entry.Ref)
+		fits := ref == t.Ref || t.MayCopy(entry.Meta) && isSameWork(ref, t)
+		if entry.Place == place && fits && !misfiled(entry, t) {
+			entries = append(entries, entry)
+		}
+	}
 	slices.SortStableFunc(entries, func(a, b index.Entry) int { return b.Meta.BuildTime().Compare(a.Meta.BuildTime()) })
 	return entries
 }
@@ -90,8 +98,8 @@ func misfiled(entry index.Entry, t target.Target) bool {
 	if entry.Meta.Project != "" || t.Inputs == nil || entry.Meta.Key == "" {
 		return false
 	}
-	if cache.ParseTag(cache.ParseRef(entry.Ref).Tag).Kind == cache.KeyTag {
-		return cache.CheckKey(cache.ParseRef(entry.Ref), t.Key) != nil
+	if ref := cache.ParseRef(entry.Ref); cache.ParseTag(ref.Tag).Kind == cache.KeyTag {
+		return cache.CheckKey(ref, t.Key) != nil
 	}
 	return len(t.Inputs.Diff(entry.Meta.Inputs)) > 0
 }
@@ -107,7 +115,8 @@ func (m Machine) entry(place index.Place, t target.Target) (index.Entry, bool) {
 }
 
 // Latest returns the newest record, with its inputs, of the entries that match.
-func (m Machine) Latest(match func(index.Entry) bool) (latest cache.Meta) {
+func (m Machine) Latest(match func(index.Entry) bool) cache.Meta {
+	var latest cache.Meta
 	for _, entry := range m.Index.All() {
 		if entry.Meta.Inputs != nil && entry.Meta.Published.After(latest.Published) && match(entry) {
 			latest = entry.Meta

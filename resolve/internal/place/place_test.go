@@ -10,6 +10,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/ui"
+	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 	"github.com/imgkey/imgkey/resolve/internal/place"
@@ -31,16 +32,28 @@ func newMachine(t *testing.T) place.Machine {
 func checkRegistry(t *testing.T, host string) {
 	t.Helper()
 	client, m := registry.New(registry.Options{Host: host, Log: quiet}), newMachine(t)
-	publisher := publish.Publisher{Registry: client, Checkout: flowtest.Checkout{}, Bases: &base.Finder{Engine: m.Connect}, Dir: m.Dir, Log: quiet}
-	flowtest.CheckPlace(t, place.Publishing{Registry: place.Registry{Client: client}, Publisher: publisher, Machine: m}, host+"/ci", true)
+	publisher := publish.Publisher{
+		Registry: client,
+		Project:  flowtest.Project{},
+		Bases:    &base.Finder{Engine: m.Connect},
+		Dir:      m.Dir,
+		Log:      quiet,
+	}
+	reader := place.Registry{Client: client, Name: host}
+	flowtest.Suite{
+		Place:   place.Publishing{Registry: reader, Publisher: publisher, Machine: m},
+		Repo:    host + "/ci",
+		Shared:  true,
+		Readers: []flow.Lookup{reader},
+	}.Run(t)
 }
 
 func TestTheStore(t *testing.T) {
-	flowtest.CheckPlace(t, place.Store{Machine: newMachine(t)}, "localhost/ci", false)
+	flowtest.Suite{Place: place.Store{Machine: newMachine(t)}, Repo: "localhost/ci"}.Run(t)
 }
 
 func TestAMachineWithNoEngine(t *testing.T) {
-	flowtest.CheckPlace(t, newMachine(t), "localhost/ci", false)
+	flowtest.Suite{Place: newMachine(t), Repo: "localhost/ci"}.Run(t)
 }
 
 func TestARegistryInMemory(t *testing.T) { checkRegistry(t, flowtest.StartRegistry(t)) }

@@ -26,8 +26,8 @@ func checkEngine(t *testing.T) {
 	t.Helper()
 	m, docker := newMachine(t), testbed.Must(engine.Connect(t.Context()))
 	m.Connect = func(context.Context) (*engine.Engine, error) { return docker, nil }
-	flowtest.CheckPlace(t, place.Engine{Machine: m}, "localhost/engine", false)
-	flowtest.CheckPlace(t, m, "localhost/machine", false)
+	flowtest.Suite{Place: place.Engine{Machine: m}, Repo: "localhost/engine"}.Run(t)
+	flowtest.Suite{Place: m, Repo: "localhost/machine"}.Run(t)
 }
 
 func TestEachEngine(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 // Store is the local store. It finds a target's own reference with no index.
 type Store struct{ Machine Machine }
 
-// Stat implements flow.Place.
+// Stat implements flow.Lookup.
 func (s Store) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 	image, err := s.Machine.Layout.Get(ctx, t.Ref)
 	if err != nil {
@@ -32,7 +32,7 @@ func (s Store) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 	return flow.Found{Ref: t.Ref, Digest: image.Digest().String()}, nil
 }
 
-// Get implements flow.Source. It reads every blob, and sets aside an image that is damaged.
+// Get implements flow.Source.
 func (s Store) Get(ctx context.Context, t target.Target) (artifact.Artifact, error) {
 	var refs []cache.Ref
 	for _, entry := range s.Machine.entries(index.Store, t) {
@@ -41,17 +41,27 @@ func (s Store) Get(ctx context.Context, t target.Target) (artifact.Artifact, err
 	if !slices.Contains(refs, t.Ref) {
 		refs = append(refs, t.Ref)
 	}
-	for _, ref := range refs {
-		image, err := s.Machine.Layout.Check(ctx, ref)
-		if local.IsDamage(err) && ctx.Err() == nil {
-			s.Machine.Log.Warnf("the local store's %s is damaged, and is set aside: %v", ref, err)
-			err = s.Machine.Layout.Untag(ctx, ref)
-		} else if err == nil && image.Meta().Key == t.Key {
-			return artifact.Read(image), nil
-		}
-		if err != nil && !errors.Is(err, cache.ErrNotFound) {
+	return target.First(refs, func(ref cache.Ref) (artifact.Artifact, error) {
+		image, err := s.checked(ctx, ref)
+		if err != nil {
 			return nil, err
 		}
+		if image.Meta().Key != t.Key {
+			return nil, cache.ErrNotFound
+		}
+		return artifact.Read(image), nil
+	})
+}
+
+// checked reads every blob of an image, and sets aside one that is damaged.
+func (s Store) checked(ctx context.Context, ref cache.Ref) (*cache.Image, error) {
+	image, err := s.Machine.Layout.Check(ctx, ref)
+	if !local.IsDamage(err) || ctx.Err() != nil {
+		return image, err
+	}
+	s.Machine.Log.Warnf("the local store's %s is damaged, and is set aside: %v", ref, err)
+	if err := s.Machine.Layout.Untag(ctx, ref); err != nil && !errors.Is(err, cache.ErrNotFound) {
+		return nil, err
 	}
 	return nil, cache.ErrNotFound
 }
@@ -61,7 +71,7 @@ func (s Store) Put(ctx context.Context, t target.Target, a artifact.Artifact, _ 
 	if err := t.Admit(a.Meta().Key); err != nil {
 		return flow.Found{}, err
 	}
-	image, err := Recorded(ctx, a)
+	image, err := artifact.Recorded(ctx, a)
 	if err != nil {
 		return flow.Found{}, err
 	}
@@ -71,18 +81,14 @@ func (s Store) Put(ctx context.Context, t target.Target, a artifact.Artifact, _ 
 	if err := s.Machine.Layout.Tag(ctx, t.Ref, image); err != nil {
 		return flow.Found{}, err
 	}
-	found := flow.Found{Ref: t.Ref, Digest: image.Digest().String(), New: true}
+	digest := image.Digest().String()
 	s.Machine.Index.Record(index.Entry{
-		Place: index.Store, Ref: t.Ref.String(), Digest: found.Digest, Used: time.Now(), Meta: a.Meta(), Owner: s.Machine.Owner(ctx),
+		Place:  index.Store,
+		Ref:    t.Ref.String(),
+		Digest: digest,
+		Used:   time.Now(),
+		Meta:   a.Meta(),
+		Owner:  s.Machine.Owner(ctx),
 	})
-	return found, nil
-}
-
-// Recorded opens an artifact with its record on its manifest, where a script that pushes for itself puts none.
-func Recorded(ctx context.Context, a artifact.Artifact) (*cache.Image, error) {
-	image, err := a.Open(ctx)
-	if err == nil && image.Meta().Key != a.Meta().Key {
-		image = image.Annotated(a.Meta())
-	}
-	return image, err
+	return flow.Found{Ref: t.Ref, Digest: digest, New: true}, nil
 }

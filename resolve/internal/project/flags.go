@@ -3,7 +3,6 @@ package project
 import (
 	"maps"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -19,7 +18,6 @@ type Flags struct {
 	Platforms                   []string
 	Inputs                      []string
 	UnkeyedArgs                 []string
-
 	// Files that describe images to other tools, in place of those that imgkey.yaml names.
 	Bake, Compose, DevContainer []string
 
@@ -31,18 +29,17 @@ type Flags struct {
 
 func (f Flags) describeOne() bool { return f.Context+f.Dockerfile+f.Script != "" }
 
-func (f Flags) theirFiles() []string { return slices.Concat(f.Compose, f.Bake, f.DevContainer) }
+func (f Flags) toolFiles() []string { return slices.Concat(f.Compose, f.Bake, f.DevContainer) }
 
 // FlagsReachKey reports whether any flag may change a key.
 func (p *Project) FlagsReachKey() bool {
 	f := p.Flags
-	return f.describeOne() || f.Target != "" || len(f.Args)+len(f.Contexts)+len(f.Platforms)+len(f.Inputs)+len(f.UnkeyedArgs)+len(f.theirFiles()) > 0
+	lists := slices.Concat(f.Platforms, f.Inputs, f.UnkeyedArgs, f.toolFiles())
+	return f.describeOne() || f.Target != "" || len(f.Args)+len(f.Contexts)+len(lists) > 0
 }
 
 // Configured reports whether the images are those of imgkey.yaml.
-func (p *Project) Configured() bool {
-	return len(p.Config.Images) > 0 && !p.Flags.describeOne()
-}
+func (p *Project) Configured() bool { return len(p.Config.Images) > 0 && !p.Flags.describeOne() }
 
 // local returns a path of the command line as an absolute one.
 func (p *Project) local(name string) string {
@@ -55,81 +52,104 @@ func (p *Project) local(name string) string {
 // applyFlags lays the flags over an image whose templates have been rendered, so that theirs stay text.
 func (p *Project) applyFlags(image *config.Image) {
 	f := p.Flags
-	local := p.local
 	set := func(field *config.Text, value string) {
 		if value != "" {
 			*field = config.Text{Value: value}
 		}
 	}
-	add := func(field *[]config.Text, values []string, change func(string) string) {
-		for _, value := range values {
-			*field = append(*field, config.Text{Value: change(value)})
-		}
-	}
-	set(&image.Context, local(f.Context))
-	set(&image.Dockerfile, local(f.Dockerfile))
-	set(&image.Script, local(f.Script))
+	set(&image.Context, p.local(f.Context))
+	set(&image.Dockerfile, p.local(f.Dockerfile))
+	set(&image.Script, p.local(f.Script))
 	set(&image.Target, f.Target)
 	set(&image.Network, f.Network)
 	set(&image.ShmSize, f.ShmSize)
-	add(&image.Inputs, f.Inputs, local)
-	add(&image.UnkeyedArgs, f.UnkeyedArgs, strings.Clone)
-	add(&image.Allow, f.Allow, strings.Clone)
-	add(&image.AddHost, f.AddHost, strings.Clone)
-	add(&image.Ulimit, f.Ulimit, strings.Clone)
-	add(&image.SSH, f.SSH, strings.Clone)
-	add(&image.CacheFrom, f.CacheFrom, strings.Clone)
-	add(&image.CacheTo, f.CacheTo, strings.Clone)
-	add(&image.Secrets, f.Secrets, func(secret string) string {
-		fields := strings.Split(secret, ",")
-		for i, field := range fields {
-			if key, value, _ := strings.Cut(field, "="); (key == "src" || key == "source") && !strings.Contains(secret, "type=env") {
-				fields[i] = key + "=" + local(value)
-			}
-		}
-		return strings.Join(fields, ",")
-	})
+
+	add := func(field *[]config.Text, values []string) { *field = append(*field, texts(values)...) }
+	add(&image.Inputs, each(f.Inputs, p.local))
+	add(&image.UnkeyedArgs, f.UnkeyedArgs)
+	add(&image.Allow, f.Allow)
+	add(&image.AddHost, f.AddHost)
+	add(&image.Ulimit, f.Ulimit)
+	add(&image.SSH, f.SSH)
+	add(&image.CacheFrom, f.CacheFrom)
+	add(&image.CacheTo, f.CacheTo)
+	add(&image.Secrets, each(f.Secrets, p.localSecret))
 	if len(image.Platforms) == 0 { // Among an image's own platforms, the flag only chooses which to pull.
-		add(&image.Platforms, f.Platforms, strings.Clone)
+		add(&image.Platforms, f.Platforms)
 	}
-	image.Args, image.Contexts = overlaid(image.Args, f.Args), overlaid(image.Contexts, f.Contexts)
-	image.Labels, image.Annotations = overlaid(image.Labels, literal(f.Labels)), overlaid(image.Annotations, literal(f.Annotations))
-	for name, value := range f.Contexts {
+
+	plain := func(value string) config.Text { return config.Text{Value: value} }
+	image.Args = overlaid(image.Args, f.Args, plain)
+	image.Contexts = overlaid(image.Contexts, f.Contexts, func(value string) config.Text {
 		if kind, _ := splitContext(value); kind == folderContext {
-			image.Contexts[name] = config.Text{Value: local(value)}
+			value = p.local(value)
+		}
+		return plain(value)
+	})
+	// These are rendered later.
+	image.Labels = overlaid(image.Labels, f.Labels, config.Literal)
+	image.Annotations = overlaid(image.Annotations, f.Annotations, config.Literal)
+}
+
+// localSecret makes the path in a --secret absolute.
+func (p *Project) localSecret(secret string) string {
+	if strings.Contains(secret, "type=env") {
+		return secret
+	}
+	fields := strings.Split(secret, ",")
+	for i, field := range fields {
+		if key, value, _ := strings.Cut(field, "="); key == "src" || key == "source" {
+			fields[i] = key + "=" + p.local(value)
 		}
 	}
+	return strings.Join(fields, ",")
 }
 
-// literal keeps values from being taken for templates, where those are rendered later.
-func literal(pairs map[string]string) map[string]string {
-	escaped := map[string]string{}
-	for name, value := range pairs {
-		escaped[name] = config.Literal(value).Value
+func each(values []string, change func(string) string) []string {
+	var changed []string
+	for _, value := range values {
+		changed = append(changed, change(value))
 	}
-	return escaped
+	return changed
 }
 
-func overlaid(base map[string]config.Text, over map[string]string) map[string]config.Text {
+func overlaid(base map[string]config.Text, over map[string]string, text func(string) config.Text) map[string]config.Text {
 	all := map[string]config.Text{}
 	maps.Copy(all, base)
 	for name, value := range over {
-		all[name] = config.Text{Value: value}
+		all[name] = text(value)
 	}
 	return all
 }
 
 // checkKind refuses settings that the image's builder would ignore in silence.
 func checkKind(name config.Text, image config.Image) error {
-	wrong, kind, remedy := []string{"Inputs", "Env"}, "a Dockerfile", "`include` and `args` do that"
-	if image.Script.Value != "" {
-		wrong = []string{"Dockerfile", "Target", "Args", "Include", "Exclude", "Contexts", "Platforms", "Labels", "SBOM", "Provenance"}
-		kind, remedy = "a script", "the script decides that; pass -f to build a Dockerfile instead"
+	type setting struct {
+		name string
+		set  bool
 	}
-	for _, field := range wrong {
-		value := reflect.ValueOf(image).FieldByName(field)
-		if !value.IsZero() && (value.Kind() != reflect.Map || value.Len() > 0) {
-			return name.Errorf("%s is built by %s, so it takes no %s: %s", name.Value, kind, strings.ToLower(field), remedy)
+	kind := "a Dockerfile"
+	remedy := "`include` and `args` do that"
+	wrong := []setting{{"inputs", len(image.Inputs) > 0}, {"env", len(image.Env) > 0}}
+	if image.Script.Value != "" {
+		kind = "a script"
+		remedy = "the script decides that; pass -f to build a Dockerfile instead"
+		wrong = []setting{
+			{"dockerfile", image.Dockerfile.Value != ""},
+			{"target", image.Target.Value != ""},
+			{"args", len(image.Args) > 0},
+			{"include", len(image.Include) > 0},
+			{"exclude", len(image.Exclude) > 0},
+			{"contexts", len(image.Contexts) > 0},
+			{"platforms", len(image.Platforms) > 0},
+			{"labels", len(image.Labels) > 0},
+			{"sbom", image.SBOM.Value != ""},
+			{"provenance", image.Provenance.Value != ""},
+		}
+	}
+	for _, setting := range wrong {
+		if setting.set {
+			return name.Errorf("%s is built by %s, so it takes no %s: %s", name.Value, kind, setting.name, remedy)
 		}
 	}
 	return nil

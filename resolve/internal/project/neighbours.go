@@ -19,34 +19,61 @@ func (p *Project) Neighbour(ctx context.Context, name string) (string, error) {
 	if origin.Commit == "" {
 		return "", origin.Problem
 	}
-	top, err := p.Git.Text(ctx, "rev-parse", "--show-toplevel")
+	top, err := p.Top(ctx)
 	if err != nil {
 		return "", err
 	}
-	repo, markers := git.Repo{Dir: top}, []string{"--", ":(glob)**/" + config.FileName, ":(glob)**/" + DefaultContext + "/**"}
-	now, err := repo.List(ctx, append([]string{"ls-files", "-z", "--cached", "--others", "--exclude-standard"}, markers...)...)
+	folders, err := projectFolders(ctx, git.Repo{Dir: top})
 	if err != nil {
 		return "", err
 	}
-	ever, err := repo.List(ctx, append([]string{"log", "-z", "--all", "--no-renames", "--diff-filter=A", "--name-only", "--format="}, markers...)...)
-	seen := map[string]bool{origin.Folder: true}
-	for _, file := range append(now, ever...) {
-		folder, _, inContext := strings.Cut("/"+file, "/"+DefaultContext+"/")
-		if folder = path.Join(".", folder); !inContext {
-			folder = path.Dir(folder)
-		}
-		if seen[folder] {
-			continue
-		}
-		seen[folder] = true
-		other := &Project{Options: Options{Log: p.Log}, Root: filepath.Join(top, folder), tree: dockerctx.WorkTree("/"), top: "/"}
-		if other.Root == p.Root && !p.Has(config.FileName) && !p.Has(DefaultContext) {
-			continue // It is this project, before flags described it.
-		}
-		// With no list of its own, a project takes any name.
-		if other.load() != nil || !other.Configured() || slices.ContainsFunc(other.Names(), func(id string) bool { return strings.HasPrefix(id+":", name+":") }) {
-			return folder, nil //nolint:nilerr // One that cannot be read may have any name.
+	for _, folder := range folders {
+		root := filepath.Join(top, folder)
+		// The root may be this project, from before flags described it.
+		wasThis := root == p.Root && !p.Has(config.FileName) && !p.Has(DefaultContext)
+		if folder != origin.Folder && !wasThis && p.mayPublish(root, name) {
+			return folder, nil
 		}
 	}
-	return "", err
+	return "", nil
+}
+
+// projectFolders returns the folders that have, or ever had, a config or a default context.
+func projectFolders(ctx context.Context, repo git.Repo) ([]string, error) {
+	markers := []string{"--", ":(glob)**/" + config.FileName, ":(glob)**/" + DefaultContext + "/**"}
+	var folders []string
+	for _, command := range [][]string{
+		{"ls-files", "-z", "--cached", "--others", "--exclude-standard"},
+		{"log", "-z", "--all", "--no-renames", "--diff-filter=A", "--name-only", "--format="},
+	} {
+		files, err := repo.List(ctx, slices.Concat(command, markers)...)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			above, _, inContext := strings.Cut("/"+file, "/"+DefaultContext+"/")
+			folder := path.Join(".", above)
+			if !inContext {
+				folder = path.Dir(folder)
+			}
+			if !slices.Contains(folders, folder) {
+				folders = append(folders, folder)
+			}
+		}
+	}
+	return folders, nil
+}
+
+// mayPublish reports whether the project at root may have an image of a name. One that cannot be read, or has no list
+// of its own, may have any.
+func (p *Project) mayPublish(root, name string) bool {
+	other, err := load(reading{
+		Options:   Options{Log: p.Log},
+		files:     files{Root: root, tree: dockerctx.WorkTree("/"), top: "/"},
+		env:       p.env,
+		evaluated: p.evaluated,
+	})
+	return err != nil || !other.Configured() || slices.ContainsFunc(other.Names(), func(id string) bool {
+		return strings.HasPrefix(id+":", name+":")
+	})
 }

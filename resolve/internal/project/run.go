@@ -28,16 +28,13 @@ func (p *Project) runSettings(section config.Run) (target.Run, error) {
 		if !strings.HasPrefix(to, "/") {
 			return run, volume.Errorf("the volume %q is not FROM:/PATH, such as ./data:/data or ~/.ssh:/ssh:ro", volume.Value)
 		}
-		if rest, atHome := strings.CutPrefix(from+"/", "~/"); atHome {
-			from = filepath.Join(os.Getenv("HOME"), rest)
-		} else if strings.HasPrefix(from, ".") || strings.Contains(from, "/") {
-			from = p.OnDisk(from)
-		}
-		run.Volumes = append(run.Volumes, from+":"+to)
+		run.Volumes = append(run.Volumes, p.volumeSource(from)+":"+to)
 	}
 	for name, at := range section.Caches {
-		if !syntax().tag.MatchString(name) || !strings.HasPrefix(at.Value, "/") && !strings.HasPrefix(at.Value, "~/") {
-			return run, at.Errorf("the cache %q is not a plain name with a path in the container, such as `pip: ~/.cache/pip`", name)
+		isPath := strings.HasPrefix(at.Value, "/") || strings.HasPrefix(at.Value, "~/")
+		if !tagSyntax().MatchString(name) || !isPath {
+			return run, at.Errorf("the cache %q is not a plain name with a path in the container, "+
+				"such as `pip: ~/.cache/pip`", name)
 		}
 		run.Caches[name] = at.Value
 	}
@@ -45,4 +42,15 @@ func (p *Project) runSettings(section config.Run) (target.Run, error) {
 		return run, section.Flags[0].Errorf("%q is no flag of `docker run`: write each as --NAME=VALUE", run.Flags[0])
 	}
 	return run, nil
+}
+
+// volumeSource returns a path as an absolute one, and the name of a volume as it is.
+func (p *Project) volumeSource(from string) string {
+	if rest, atHome := strings.CutPrefix(from+"/", "~/"); atHome {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	if strings.HasPrefix(from, ".") || strings.Contains(from, "/") {
+		return p.OnDisk(from)
+	}
+	return from
 }

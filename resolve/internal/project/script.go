@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -30,9 +29,6 @@ func (p *Project) Scan(script, folder string) (shellscan.Findings, error) {
 	return shellscan.Scan(shellscan.Options{Tree: p.tree, Root: p.inTree("."), Folder: p.inTree(folder), Script: p.inTree(script)})
 }
 
-// Show returns a path of a script's findings as a path of the config.
-func (p *Project) Show(name string) string { return p.show(name) }
-
 func (p *Project) scriptNamesHint() string {
 	if names := p.KnownNames(); len(names) > 0 {
 		return "; it knows " + strings.Join(names, ", ")
@@ -42,9 +38,9 @@ func (p *Project) scriptNamesHint() string {
 
 func (p *Project) collectScript(ctx context.Context, image *cell) error {
 	at := image.spec.Script
-	findings, err := p.Scan(at.Value, p.show(image.folder))
+	findings, err := p.Scan(at.Value, p.Show(image.folder))
 	if dockerctx.IsAbsent(err) {
-		return at.Errorf("there is no script at %s in %s: correct `script` or --script", p.show(p.inTree(at.Value)), p.where())
+		return at.Errorf("there is no script at %s in %s: correct `script` or --script", p.Show(p.inTree(at.Value)), p.where())
 	} else if err != nil {
 		return err
 	}
@@ -68,7 +64,7 @@ func (p *Project) collectScript(ctx context.Context, image *cell) error {
 
 	reads := append(slices.Clone(findings.Reads), p.inTree(at.Value))
 	for _, file := range inside.Files {
-		if file.Kind == dockerctx.Link && p.Has(p.show(path.Join(image.folder, file.Path))) {
+		if file.Kind == dockerctx.Link && p.Has(p.Show(path.Join(image.folder, file.Path))) {
 			reads = append(reads, path.Join(image.folder, file.Path))
 		}
 	}
@@ -80,8 +76,9 @@ func (p *Project) collectScript(ctx context.Context, image *cell) error {
 	image.Inputs.Add(hashing.Script, relative, image.ID())
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(values(image.spec.Env)))) {
 		digest := "unset"
-		if value, set := os.LookupEnv(name); set {
+		if value, set := p.env.Lookup(name); set {
 			digest = hashing.Text(value)
+			image.reads.variables = append(image.reads.variables, name)
 		}
 		image.Inputs.Add(hashing.Env, name, digest)
 	}
@@ -109,13 +106,13 @@ func (p *Project) outsideFiles(image *cell, reads []string) (dockerctx.Selection
 	for i, name := range reads {
 		at, entry, err := dockerctx.Follow(p.tree, name)
 		if err != nil {
-			return selection, fmt.Errorf("reading %s: %w", p.show(name), err)
+			return selection, fmt.Errorf("reading %s: %w", p.Show(name), err)
 		}
 		if _, inFolder := dockerctx.Within(image.folder, at); inFolder {
 			continue
 		}
 		if i < visible {
-			image.Recipe.Script.Outside = append(image.Recipe.Script.Outside, p.show(at))
+			image.Recipe.Script.Outside = append(image.Recipe.Script.Outside, p.Show(at))
 		}
 		files := []dockerctx.File{{Path: at, Entry: entry}}
 		if entry.Kind == dockerctx.Folder {
@@ -125,7 +122,7 @@ func (p *Project) outsideFiles(image *cell, reads []string) (dockerctx.Selection
 		}
 		for _, file := range files {
 			_, inFolder := dockerctx.Within(image.folder, file.Path)
-			if file.Path = p.show(file.Path); counts(file) && !inFolder {
+			if file.Path = p.Show(file.Path); counts(file) && !inFolder {
 				selection.Files = append(selection.Files, file)
 			}
 		}
@@ -147,7 +144,7 @@ func (t configTree) Open(name string) (io.ReadCloser, error) {
 // changes is safe for concurrent use.
 func (p *Project) changes(ctx context.Context, image *cell) ([]string, error) {
 	again := &cell{Target: target.Target{Name: image.Name, Variant: image.Variant, Recipe: image.Recipe}, spec: image.spec, folder: image.folder}
-	if err := p.With(func(*Project) {}).collectScript(ctx, again); err != nil || again.Inputs.Key() == image.Key {
+	if err := p.fresh().collectScript(ctx, again); err != nil || again.Inputs.Key() == image.Key {
 		return nil, err
 	}
 	return again.Inputs.Diff(image.Inputs.SummaryLike(nil)), nil

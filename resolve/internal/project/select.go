@@ -2,21 +2,16 @@ package project
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
-	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
 // ErrUnknownImage means that imgkey.yaml has no image of that name.
@@ -39,9 +34,10 @@ func (p *Project) selectCells(names ...string) ([]*cell, error) {
 		return nil, p.adopted.problem
 	}
 	if len(names) == 0 {
-		if names = p.Names(); names == nil {
-			return nil, fault.Invalid("a build script needs the image's name, as in `imgkey resolve NAME`%s", p.scriptNamesHint())
-		}
+		names = p.Names()
+	}
+	if len(names) == 0 {
+		return nil, fault.Invalid("a build script needs the image's name, as in `imgkey resolve NAME`%s", p.scriptNamesHint())
 	}
 	var images []*cell
 	taken := map[*cell]bool{}
@@ -52,7 +48,8 @@ func (p *Project) selectCells(names ...string) ([]*cell, error) {
 		}
 		for _, image := range found {
 			if !taken[image] {
-				images, taken[image] = append(images, image), true
+				taken[image] = true
+				images = append(images, image)
 			}
 		}
 	}
@@ -94,23 +91,18 @@ func (p *Project) defaultScript() string {
 	return ""
 }
 
+// find returns the images that NAME, NAME:VARIANT or a whole reference stands for.
 func (p *Project) find(id string) ([]*cell, error) {
 	if p.cells[id] != nil {
 		return p.cells[id], nil
 	}
-	// A whole reference in this registry is used as it is.
 	if rest, ok := strings.CutPrefix(id, p.Registry+"/"); ok && p.Registry != "" {
-		ref := cache.ParseRef(rest)
-		variant := cache.ParseTag(ref.Tag).Variant
-		found, err := p.find(strings.TrimSuffix(ref.Repo+":"+variant, ":"))
-		if err != nil || len(found) != 1 {
-			return nil, cmp.Or(err, fault.Invalid("%s is a matrix: name a cell as %s:VARIANT", id, ref.Repo))
-		}
-		return p.renamed(id, found[0], ref.Repo, variant, cmp.Or(ref.Tag, "latest")), nil
+		return p.findByReference(id, cache.ParseRef(rest))
 	}
 	name, variant, _ := strings.Cut(id, ":")
-	if tag := cache.ParseTag(variant); tag.Kind != cache.OtherTag && tag.Kind != cache.TreeTag && (tag.Kind != cache.LastTag || variant == "last") {
-		return nil, fault.Invalid("%s names one of imgkey's tags, and not an image or a variant: give its whole reference, %s:%s", id, p.Repo(name), variant)
+	if isOwnTag(variant) {
+		return nil, fault.Invalid("%s names one of imgkey's tags, and not an image or a variant: "+
+			"give its whole reference, %s:%s", id, p.Repo(name), variant)
 	}
 	if !p.Configured() {
 		return p.renamed(id, &cell{}, name, variant, ""), nil
@@ -118,32 +110,69 @@ func (p *Project) find(id string) ([]*cell, error) {
 	if cells := p.withVariants(id); cells != nil {
 		return cells, nil
 	}
+	if variant == "" {
+		return p.expand(name)
+	}
+	return p.findVariant(id, name, variant)
+}
+
+// isOwnTag lets a variant end in "-last", as a branch's name may.
+func isOwnTag(variant string) bool {
+	switch cache.ParseTag(variant).Kind {
+	case cache.OtherTag, cache.TreeTag:
+		return false
+	case cache.LastTag:
+		return variant == "last"
+	default:
+		return true
+	}
+}
+
+// findByReference returns an image under a reference of the project's registry, which is used as it is.
+func (p *Project) findByReference(id string, ref cache.Ref) ([]*cell, error) {
+	variant := cache.ParseTag(ref.Tag).Variant
+	found, err := p.find(strings.TrimSuffix(ref.Repo+":"+variant, ":"))
+	if err != nil {
+		return nil, err
+	}
+	if len(found) != 1 {
+		return nil, fault.Invalid("%s is a matrix: name a cell as %s:VARIANT", id, ref.Repo)
+	}
+	return p.renamed(id, found[0], ref.Repo, variant, cmp.Or(ref.Tag, "latest")), nil
+}
+
+// findVariant returns a cell of a matrix, or else an image with no variant of its own under this one.
+func (p *Project) findVariant(id, name, variant string) ([]*cell, error) {
 	cells, err := p.expand(name)
-	if errors.Is(err, ErrUnknownImage) && variant != "" {
+	if errors.Is(err, ErrUnknownImage) {
 		// ExecuTorch's ci-image:NAME keeps all its images in one repository.
 		if cells, err := p.expand(variant); err == nil && cells[0].Variant == "" {
 			return p.renamed(id, cells[0], name, variant, ""), nil
 		}
 	}
-	if err != nil || variant == "" {
-		return cells, err
+	if err != nil {
+		return nil, err
 	}
-	var variants []string
+	var ids []string
 	for _, image := range cells {
-		if variants = append(variants, image.ID()); image.Variant == variant {
+		switch image.Variant {
+		case variant:
 			return []*cell{image}, nil
-		} else if image.Variant == "" {
+		case "":
 			return p.renamed(id, image, name, variant, ""), nil
 		}
+		ids = append(ids, image.ID())
 	}
-	return nil, fault.Invalid("%w %s: %s", ErrUnknownImage, id, ui.Suggest(id, variants))
+	return nil, fault.Invalid("%w %s: %s", ErrUnknownImage, id, ui.Suggest(id, ids))
 }
 
 // withVariants finds the images that the config itself calls NAME:VARIANT, by that or by NAME.
 func (p *Project) withVariants(id string) (cells []*cell) {
 	for _, image := range p.Config.Images {
 		full := image.Name.Value
-		if name, variant, named := strings.Cut(full, ":"); named && (full == id || name == id && !slices.Contains(p.Names(), id)) {
+		name, variant, hasVariant := strings.Cut(full, ":")
+		byName := name == id && !slices.Contains(p.Names(), id)
+		if hasVariant && (full == id || byName) {
 			if p.cells[full] == nil {
 				p.renamed(full, &cell{line: image.Name.Line, declared: image.Value}, name, variant, "")
 			}
@@ -155,92 +184,14 @@ func (p *Project) withVariants(id string) (cells []*cell) {
 
 // renamed returns an image that is built as like is, and published under another name.
 func (p *Project) renamed(id string, like *cell, name, variant, tag string) []*cell {
-	p.cells[id] = []*cell{{Target: target.Target{Name: name, Variant: variant}, values: like.values, line: like.line, declared: like.declared, fixedTag: tag}}
+	p.cells[id] = []*cell{{
+		Target:   target.Target{Name: name, Variant: variant},
+		values:   like.values,
+		line:     like.line,
+		declared: like.declared,
+		fixedTag: tag,
+	}}
 	return p.cells[id]
-}
-
-// expand returns the cells of an image of imgkey.yaml.
-func (p *Project) expand(name string) ([]*cell, error) {
-	if p.cells[name] != nil {
-		return p.cells[name], nil
-	}
-	i := slices.Index(p.Names(), name)
-	if i < 0 {
-		return nil, fault.Invalid("%w %q: the project has none of that name; %s", ErrUnknownImage, name, ui.Suggest(name, p.Names()))
-	}
-	at, declared := p.Config.Images[i].Name, p.Config.Images[i].Value
-	if len(declared.Matrix) > 0 && declared.Variant.Value == "" {
-		return nil, at.Errorf(`%s has a matrix, so it needs a variant that names each cell, such as "cuda{{.Matrix.cuda}}"`, name)
-	}
-	cells := []config.Cell{{}}
-	for _, matrix := range declared.Matrix {
-		factor, err := p.matrixCells(matrix, true)
-		if err == nil {
-			cells, err = config.Product(at, cells, factor)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	var images []*cell
-	taken := map[string]bool{}
-	for _, values := range cells {
-		variant, err := p.expandText(declared.Variant, p.templateData(values))
-		if err != nil {
-			return nil, err
-		}
-		if taken[variant] || variant == "" && len(cells) > 1 {
-			return nil, declared.Variant.Errorf("the variant %q does not tell two cells of %s apart: put every axis in it", variant, name)
-		}
-		taken[variant] = true
-		images = append(images, &cell{Target: target.Target{Name: name, Variant: variant}, values: values, line: at.Line, declared: declared})
-	}
-	p.cells[name] = images
-	return images, nil
-}
-
-// matrixCells expands a matrix that is inline, shared by name, or in a file.
-func (p *Project) matrixCells(matrix config.Matrix, mayBeShared bool) ([]config.Cell, error) {
-	name := matrix.Name
-	if name.Value == "" {
-		return matrix.Cells()
-	}
-	if shared, ok := p.Config.Matrices[name.Value]; ok && mayBeShared {
-		return p.matrixCells(shared, false)
-	}
-	text, err := p.read(name.Value)
-	if dockerctx.IsAbsent(err) {
-		return nil, name.Errorf("%q is neither a file nor one of the matrices %q", name.Value, slices.Sorted(maps.Keys(p.Config.Matrices)))
-	} else if err != nil {
-		return nil, err
-	}
-	if matrix, err = config.ParseMatrix(name.Value, text); err != nil {
-		return nil, err
-	}
-	cells, err := matrix.Cells()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name.Value, err)
-	}
-	return cells, nil
-}
-
-// Children returns the images that name another as a context, with their keys.
-func (p *Project) Children(ctx context.Context) ([]target.Target, error) {
-	var names []string
-	for _, image := range p.Config.Images {
-		if image.Value.LocalTags != nil { // Then any FROM may name one.
-			return p.Targets(ctx)
-		}
-		for _, value := range image.Value.Contexts {
-			if kind, _ := splitContext(value.Value); kind == imageContext || strings.HasPrefix(value.Value, "{{") {
-				names = append(names, image.Name.Value)
-			}
-		}
-	}
-	if names == nil {
-		return nil, nil
-	}
-	return p.Targets(ctx, names...)
 }
 
 // KnownNames is Names, with those that a script visibly lists. It is empty where nothing describes an image.
@@ -253,5 +204,5 @@ func (p *Project) KnownNames() []string {
 	}
 	script := cmp.Or(p.Flags.Script, p.defaultScript())
 	found, _ := p.Scan(script, path.Dir(script)) // A script that cannot be read lists none.
-	return slices.DeleteFunc(found.Listed, func(name string) bool { return !syntax().name.MatchString(name) })
+	return slices.DeleteFunc(found.Listed, func(name string) bool { return !nameSyntax().MatchString(name) })
 }

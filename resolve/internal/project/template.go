@@ -18,6 +18,8 @@ import (
 type templateData struct {
 	Matrix  map[string]any // of strings and such maps, which is the only form whose fields templates can name
 	Sources map[string]sourceData
+
+	reads *reads // if not nil, it notes the files that a template reads
 }
 
 // sourceData is asked only by a template that needs it, so an image needs no pin of a source that it does not use.
@@ -27,14 +29,15 @@ type sourceData struct {
 }
 
 func (s sourceData) Commit() (string, error) {
-	pin, err := s.project.Pinned(s.name)
+	pin, err := s.project.pinned(s.name)
 	return pin.Commit, err
 }
 
 func (s sourceData) Version() (string, error) {
-	pin, err := s.project.Pinned(s.name)
+	pin, err := s.project.pinned(s.name)
 	if err == nil && pin.Version == "" {
-		err = fmt.Errorf("the source %s has no %s at %.7s: name its `version-file`, or pin a release tag", s.name, VersionFile(pin), pin.Commit)
+		err = fmt.Errorf("the source %s has no %s at %.7s: name its `version-file`, or pin a release tag",
+			s.name, versionFile(pin), pin.Commit)
 	}
 	return pin.Version, err
 }
@@ -55,7 +58,8 @@ func (p *Project) templateData(cell config.Cell) templateData {
 func plain(cell config.Cell) map[string]any {
 	fields := map[string]any{}
 	for name, value := range cell {
-		if fields[name] = value.Text; value.Fields != nil {
+		fields[name] = value.Text
+		if value.Fields != nil {
 			fields[name] = plain(value.Fields)
 		}
 	}
@@ -63,9 +67,13 @@ func plain(cell config.Cell) map[string]any {
 }
 
 // templateScope is the data of a template: templateData, or for a tag, tagData.
-type templateScope interface{ scope() }
+type templateScope interface{ noteFile(path string) }
 
-func (templateData) scope() {}
+func (d templateData) noteFile(path string) {
+	if d.reads != nil {
+		d.reads.files = append(d.reads.files, path)
+	}
+}
 
 // maxRendered stops a template that loops. The longest real value is a list of requirements.
 const maxRendered = 1 << 20
@@ -85,26 +93,36 @@ func (p *Project) expandText(text config.Text, data templateScope) (string, erro
 	if !strings.Contains(text.Value, "{{") {
 		return text.Value, nil
 	}
-	parsed, err := template.New("").Option("missingkey=error").Funcs(template.FuncMap{
-		"file":      p.fileText,
+	functions := template.FuncMap{
+		"file": func(name string) (string, error) {
+			data.noteFile(p.OnDisk(name))
+			return p.fileText(name)
+		},
 		"lower":     strings.ToLower,
 		"replace":   func(from, to, s string) string { return strings.ReplaceAll(s, from, to) },
 		"hasPrefix": func(prefix, s string) bool { return strings.HasPrefix(s, prefix) },
-	}).Parse(text.Value)
-	var rendered boundedText
-	if err == nil {
-		err = parsed.Execute(&rendered, data)
 	}
+	parsed, err := template.New("").Option("missingkey=error").Funcs(functions).Parse(text.Value)
 	if err != nil {
-		cause := regexp.MustCompile(`^template: :[\d:]+ (executing "" at )?|error calling \w+: | in type project\.\w+`).ReplaceAllString(err.Error(), "")
-		if regexp.MustCompile(`evaluate field (Commit|Branch|Hour)$`).MatchString(cause) {
-			cause += ": it exists for `tags`, `labels` and `annotations` alone, since it must not reach the key"
-		} else if strings.Contains(cause, "can't evaluate field") {
-			cause += ": a template has .Matrix and .Sources, and that of a tag or label also .Commit, .Branch and .Hour"
-		}
-		return "", text.Errorf("in the template %q: %s", text.Value, cause)
+		return "", templateError(text, err)
+	}
+	var rendered boundedText
+	if err := parsed.Execute(&rendered, data); err != nil {
+		return "", templateError(text, err)
 	}
 	return rendered.String(), nil
+}
+
+// templateError leaves out what the library says of its own types, and adds the way out.
+func templateError(text config.Text, err error) error {
+	noise := regexp.MustCompile(`^template: :[\d:]+ (executing "" at )?|error calling \w+: | in type project\.\w+`)
+	cause := noise.ReplaceAllString(err.Error(), "")
+	if regexp.MustCompile(`evaluate field (Commit|Branch|Hour)$`).MatchString(cause) {
+		cause += ": it exists for `tags`, `labels` and `annotations` alone, since it must not reach the key"
+	} else if strings.Contains(cause, "can't evaluate field") {
+		cause += ": a template has .Matrix and .Sources, and that of a tag or label also .Commit, .Branch and .Hour"
+	}
+	return text.Errorf("in the template %q: %s", text.Value, cause)
 }
 
 func (p *Project) fileText(name string) (string, error) {
@@ -116,38 +134,59 @@ func (p *Project) fileText(name string) (string, error) {
 }
 
 // render expands every template of an image but its tags, labels and annotations.
-func (p *Project) render(image *cell) (spec config.Image, err error) {
-	spec = image.declared
-	data := p.templateData(image.values)
-	expand := func(texts ...*config.Text) {
-		for _, text := range texts {
-			if err == nil {
-				text.Value, err = p.expandText(*text, data)
-			}
-		}
-	}
-	expand(&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network, &spec.ShmSize, &spec.Lazy, &spec.SBOM, &spec.Provenance, &spec.DockerfileInline, &spec.Run.WorkDir)
-	for _, list := range []*[]config.Text{
-		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom, &spec.CacheTo,
-		&spec.Test,
-		&spec.UnkeyedArgs, &spec.LocalTags, &spec.Allow, &spec.AddHost, &spec.Ulimit, &spec.NoCache, &spec.Run.Volumes, &spec.Run.Flags,
-	} {
-		*list = slices.Clone(*list)
-		for i := range *list {
-			expand(&(*list)[i])
-		}
-	}
-	for _, pairs := range []*map[string]config.Text{&spec.Args, &spec.Contexts, &spec.Run.Env, &spec.Run.Caches} {
-		*pairs = maps.Clone(*pairs)
-		for _, name := range slices.Sorted(maps.Keys(*pairs)) {
-			text := (*pairs)[name]
-			expand(&text)
-			(*pairs)[name] = text
-		}
-	}
+func (p *Project) render(image *cell) (config.Image, error) {
+	spec := image.declared
+	r := &renderer{project: p, data: p.templateData(image.values)}
+	r.data.reads = &image.reads
+	r.texts(
+		&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network,
+		&spec.ShmSize, &spec.Lazy, &spec.SBOM, &spec.Provenance, &spec.DockerfileInline, &spec.Run.WorkDir,
+	)
+	r.lists(
+		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom,
+		&spec.CacheTo, &spec.Test, &spec.UnkeyedArgs, &spec.LocalTags, &spec.Allow, &spec.AddHost, &spec.Ulimit,
+		&spec.NoCache, &spec.Run.Volumes, &spec.Run.Flags,
+	)
+	r.mappings(&spec.Args, &spec.Contexts, &spec.Run.Env, &spec.Run.Caches)
 	spec.Include = slices.Clone(spec.Include)
 	for i := range spec.Include {
-		expand(&spec.Include[i].From, &spec.Include[i].To)
+		r.texts(&spec.Include[i].From, &spec.Include[i].To)
 	}
-	return spec, err
+	return spec, r.err
+}
+
+// renderer expands templates in place, and keeps the first error. It copies lists and mappings, which the cells of
+// a matrix share.
+type renderer struct {
+	project *Project
+	data    templateData
+	err     error
+}
+
+func (r *renderer) texts(texts ...*config.Text) {
+	for _, text := range texts {
+		if r.err == nil {
+			text.Value, r.err = r.project.expandText(*text, r.data)
+		}
+	}
+}
+
+func (r *renderer) lists(lists ...*[]config.Text) {
+	for _, list := range lists {
+		*list = slices.Clone(*list)
+		for i := range *list {
+			r.texts(&(*list)[i])
+		}
+	}
+}
+
+func (r *renderer) mappings(mappings ...*map[string]config.Text) {
+	for _, mapping := range mappings {
+		*mapping = maps.Clone(*mapping)
+		for _, name := range slices.Sorted(maps.Keys(*mapping)) {
+			text := (*mapping)[name]
+			r.texts(&text)
+			(*mapping)[name] = text
+		}
+	}
 }

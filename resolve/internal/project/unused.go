@@ -13,28 +13,40 @@ import (
 
 // Unused says which --build-arg no target reads, and which named context its Dockerfile never mentions. Args of the
 // config are often shared by images that each read a few, so they are not judged, and nor are other tools' files.
-func (p *Project) Unused(targets []target.Target) (warnings []string) {
-	args, declared := map[string]string{}, map[string]bool{}
+func (p *Project) Unused(targets []target.Target) []string {
+	var warnings []string
+	used := map[string]string{}
+	var declared []string
 	for _, t := range target.WithAncestors(targets) {
 		for _, b := range t.Recipe.Builds {
-			maps.Copy(args, b.Analysis.BuilderArgs)
+			maps.Copy(used, b.Analysis.BuilderArgs)
 			for _, arg := range b.Analysis.Args {
-				declared[arg.Name] = true
+				declared = append(declared, arg.Name)
 			}
-			for name := range b.Options.Contexts {
-				if p.adopted.images[t.Name].File == "" && !slices.Contains(b.Analysis.Contexts, name) && !mentions(b.Options.Dockerfile, name) {
-					warnings = append(warnings, fmt.Sprintf("%s does not use the context %s%s", b.Options.Name, name, nearest(name, b.Analysis.Bases)))
-				}
+			if p.adopted.images[t.Name].File == "" {
+				warnings = append(warnings, unusedContexts(b)...)
 			}
 		}
 	}
+	slices.Sort(declared)
 	for name := range p.Flags.Args {
-		if _, used := args[name]; !used && len(targets) > 0 {
-			warnings = append(warnings, fmt.Sprintf("no stage that is built uses --build-arg %s%s", name, nearest(name, slices.Sorted(maps.Keys(declared)))))
+		if _, isUsed := used[name]; !isUsed && len(targets) > 0 {
+			warnings = append(warnings, fmt.Sprintf("no stage that is built uses --build-arg %s%s", name, nearest(name, declared)))
 		}
 	}
 	slices.Sort(warnings)
 	return slices.Compact(warnings)
+}
+
+func unusedContexts(b target.Build) []string {
+	var warnings []string
+	for name := range b.Options.Contexts {
+		if !slices.Contains(b.Analysis.Contexts, name) && !mentions(b.Options.Dockerfile, name) {
+			hint := nearest(name, b.Analysis.Bases)
+			warnings = append(warnings, fmt.Sprintf("%s does not use the context %s%s", b.Options.Name, name, hint))
+		}
+	}
+	return warnings
 }
 
 func mentions(dockerfile []byte, context string) bool {

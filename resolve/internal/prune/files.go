@@ -20,12 +20,14 @@ const (
 )
 
 // files returns the candidates in the cache folder that are not images.
-func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
+func (p Pruner) files(ctx context.Context) []*candidate {
 	pinned := map[string]bool{}
 	for _, source := range p.Project.Lock.Sources {
 		pinned[source.Commit] = true
 	}
-	for _, area := range []cachedir.Area{cachedir.Sources, cachedir.Digests, cachedir.Downloads, cachedir.Dropped, cachedir.Scratch} {
+	var candidates []*candidate
+	areas := []cachedir.Area{cachedir.Sources, cachedir.Digests, cachedir.Downloads, cachedir.Dropped, cachedir.Scratch}
+	for _, area := range areas {
 		entries, _ := os.ReadDir(p.Dir.Path(area)) // An area is made when it is first used.
 		for _, entry := range entries {
 			info, err := entry.Info()
@@ -34,7 +36,8 @@ func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
 			}
 			c := p.file(area, p.Dir.Path(area, entry.Name()), info.ModTime())
 			if area == cachedir.Sources && pinned[entry.Name()] {
-				c.policy.Keep, c.Needed = neededHere, true
+				c.policy.Keep = neededHere
+				c.Needed = true
 			}
 			candidates = append(candidates, c)
 		}
@@ -42,7 +45,8 @@ func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
 	for _, damaged := range []string{p.Dir.IndexFile() + ".damaged", p.Dir.Path(cachedir.Store, "index.json.damaged")} {
 		if _, err := os.Stat(damaged); err == nil {
 			c := p.file("cache", damaged, p.Now)
-			c.policy.Drop, candidates = "it was set aside as damaged", append(candidates, c)
+			c.policy.Drop = "it was set aside as damaged"
+			candidates = append(candidates, c)
 		}
 	}
 	if orphans := p.Store.Orphans(ctx, p.Now); len(orphans) > 0 {
@@ -56,19 +60,15 @@ func (p Pruner) files(ctx context.Context) (candidates []*candidate) {
 }
 
 func (p Pruner) file(area cachedir.Area, path string, used time.Time) *candidate {
-	// take gets the lock that a user of the path would hold.
-	take := func() (release func(), free bool) {
-		if area == cachedir.Sources {
-			return scratch.TryLock(p.Dir.SourceLock(filepath.Base(path)))
-		}
-		dir, free := scratch.Claim(path)
-		return dir.Release, free
-	}
 	c := &candidate{
-		Item:   Item{Name: "(" + string(area) + ")", Ref: path, Place: string(area), LastUsed: used},
-		policy: retention.Item{Time: used, Parts: map[string]int64{path: diskUsage(path)}, LimitsOnly: area != cachedir.Sources},
+		Item: Item{Name: "(" + string(area) + ")", Ref: path, Place: string(area), LastUsed: used},
+		policy: retention.Item{
+			Time:       used,
+			Parts:      map[string]int64{path: diskUsage(path)},
+			LimitsOnly: area != cachedir.Sources,
+		},
 		remove: func(context.Context) error {
-			release, free := take()
+			release, free := p.takeFile(area, path)
 			defer release()
 			if !free {
 				return errChanged
@@ -76,17 +76,29 @@ func (p Pruner) file(area cachedir.Area, path string, used time.Time) *candidate
 			return os.RemoveAll(path)
 		},
 	}
-	release, free := take()
-	switch release(); {
+	release, free := p.takeFile(area, path)
+	release()
+	switch {
 	case !free:
-		c.policy.Keep = "in use"
+		c.keep("in use")
 	case area == cachedir.Scratch || area == cachedir.Downloads && p.Now.Sub(used) > resumable:
-		c.Name, c.policy.Drop = leavingName, leftBehind
+		c.Name = leavingName
+		c.policy.Drop = leftBehind
 	}
 	return c
 }
 
-func diskUsage(path string) (size int64) {
+// takeFile gets the lock that a user of the path would hold.
+func (p Pruner) takeFile(area cachedir.Area, path string) (release func(), free bool) {
+	if area == cachedir.Sources {
+		return scratch.TryLock(p.Dir.SourceLock(filepath.Base(path)))
+	}
+	dir, free := scratch.Claim(path)
+	return dir.Release, free
+}
+
+func diskUsage(path string) int64 {
+	var size int64
 	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			if info, err := entry.Info(); err == nil {

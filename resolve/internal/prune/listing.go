@@ -11,59 +11,84 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/cache/lease"
 	"github.com/imgkey/imgkey/cache/registry"
-	"github.com/imgkey/imgkey/internal/chunked"
+	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
-// manifest is as much of one as a prune needs. Thousands are held at once, so it keeps no list of inputs.
-type manifest struct {
-	digest     v1.Hash
-	size       int64
-	tags       []string
-	meta       cache.Meta
-	blobs      []blob // the config first
-	children   []v1.Hash
-	lease      *lease.State
-	filesOf    string
-	note       published.Note
-	replacedAt time.Time // as its note says
-	claimed    bool      // by a tag that appeared or moved after the plan was made
-}
-
-type blob struct {
-	digest      v1.Hash
-	size        int64
-	mountedFrom string
-	table       *chunked.Table // of a lazy layer
-}
-
 // repository is the tagged manifests of one repository, and the children of its indexes.
 type repository struct {
-	client     *registry.Client
-	name, repo string
+	published.Repo
+	image string // the name of its images
 
-	mu             sync.Mutex
-	manifests      map[v1.Hash]*manifest
-	seen           map[string]bool    // tags
-	movable        map[string]v1.Hash // the tags to watch, with where each was last seen
+	mu        sync.Mutex
+	manifests map[v1.Hash]*manifest
+	seen      map[string]bool    // tags
+	movable   map[string]v1.Hash // the tags to watch, with where each was last seen
+
+	// untagged holds when those images were published that have attachments and no tag.
+	untagged map[v1.Hash]time.Time
+
 	noReferrersAPI bool
-	looked         time.Time // when the last second look ended
-	took           time.Duration
+	looked         time.Time     // when the latest second look ended
+	took           time.Duration // by that look
 }
 
-func newRepository(client *registry.Client, name, repo string) *repository {
-	return &repository{client: client, name: name, repo: repo, manifests: map[v1.Hash]*manifest{}, seen: map[string]bool{}, movable: map[string]v1.Hash{}}
-}
+// reposAtOnce leaves each of them enough of the registry's patience for its own manifests.
+const reposAtOnce = 4
 
-// refresh reads the tags that it has not seen yet, and returns their manifests. It is all or nothing.
-func (r *repository) refresh(ctx context.Context) (fresh []*manifest, err error) {
-	tags, err := r.client.Tags(ctx, r.repo)
+// repositories lists the repositories in scope.
+func (p Pruner) repositories(ctx context.Context, n *needs) ([]*repository, error) {
+	names, err := p.repositoryNames(ctx, n)
 	if err != nil {
 		return nil, err
 	}
-	reads, reading := errgroup.WithContext(ctx)
+	var repos []*repository
+	lists, ctx := errgroup.WithContext(ctx)
+	lists.SetLimit(reposAtOnce)
+	for _, name := range names {
+		repo := &repository{
+			Repo:      published.Repo{Client: p.Registry, Name: p.Project.Repo(name), Log: p.Log},
+			image:     name,
+			manifests: map[v1.Hash]*manifest{},
+			seen:      map[string]bool{},
+			movable:   map[string]v1.Hash{},
+		}
+		repos = append(repos, repo)
+		lists.Go(func() error {
+			_, err := repo.refresh(ctx)
+			return err
+		})
+	}
+	return repos, lists.Wait()
+}
+
+func (p Pruner) repositoryNames(ctx context.Context, n *needs) ([]string, error) {
+	var names []string
+	for _, id := range p.Images {
+		names = append(names, nameIn(id))
+	}
+	if names != nil {
+		slices.Sort(names)
+		return slices.Compact(names), nil
+	}
+	names, err := n.findNames(ctx)
+	if err == nil && names == nil {
+		err = fault.Invalid("this project does not list its images, and a registry cannot be asked for them: name them")
+	}
+	return names, err
+}
+
+func (r *repository) ref(tag string) cache.Ref { return cache.Ref{Repo: r.Name, Tag: tag} }
+
+// refresh reads the tags that it has not seen yet, and returns their manifests. It is all or nothing.
+func (r *repository) refresh(ctx context.Context) ([]*manifest, error) {
+	tags, err := r.Client.Tags(ctx, r.Name)
+	if err != nil {
+		return nil, err
+	}
+	var fresh []*manifest
+	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(registry.Parallelism)
 	for _, tag := range tags {
 		if r.seen[tag] {
@@ -71,29 +96,49 @@ func (r *repository) refresh(ctx context.Context) (fresh []*manifest, err error)
 		}
 		r.seen[tag] = true
 		reads.Go(func() error {
-			m, err := r.read(reading, tag)
-			if m != nil {
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				m.tags, fresh = append(m.tags, tag), append(fresh, m)
-				if slices.Sort(m.tags); m.mayMove(tag) {
-					r.movable[tag] = m.digest
-				}
+			m, err := r.read(ctx, tag)
+			if m == nil {
+				return err
 			}
-			return err
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			m.tags = append(m.tags, tag)
+			slices.Sort(m.tags)
+			if mayMove(tag) {
+				r.movable[tag] = m.digest
+			}
+			fresh = append(fresh, m)
+			return nil
 		})
 	}
 	err = reads.Wait()
 	return fresh, err
 }
 
+// findUntagged looks by their digests for the images of the attachments that seem to have none.
+func (r *repository) findUntagged(ctx context.Context) error {
+	r.untagged = map[v1.Hash]time.Time{}
+	for _, m := range r.tagged() {
+		belongs, ok := m.attachment()
+		if !ok || belongs.Foreign || r.manifests[belongs.Of] != nil {
+			continue
+		}
+		meta, err := r.Meta(ctx, belongs.Of.String())
+		if err != nil && !errors.Is(err, cache.ErrNotFound) {
+			return err
+		}
+		r.untagged[belongs.Of] = meta.Published
+	}
+	return nil
+}
+
 // forgetMoved makes the next refresh read again the tags that now name another manifest.
 func (r *repository) forgetMoved(ctx context.Context) error {
-	heads, asking := errgroup.WithContext(ctx)
+	heads, ctx := errgroup.WithContext(ctx)
 	heads.SetLimit(registry.Parallelism)
 	for tag, was := range r.movable {
 		heads.Go(func() error {
-			now, err := r.client.Head(asking, cache.Ref{Repo: r.repo, Tag: tag})
+			now, err := r.Client.Head(ctx, r.ref(tag))
 			if err != nil && !errors.Is(err, cache.ErrNotFound) {
 				return err
 			}
@@ -108,24 +153,16 @@ func (r *repository) forgetMoved(ctx context.Context) error {
 
 // read returns nil for a manifest that is gone.
 func (r *repository) read(ctx context.Context, tag string) (*manifest, error) {
-	raw, err := r.client.Manifest(ctx, cache.Ref{Repo: r.repo, Tag: tag})
+	raw, err := r.Client.Manifest(ctx, r.ref(tag))
 	if errors.Is(err, cache.ErrNotFound) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
 	}
-	m, err := digested(raw)
 	if err != nil {
 		return nil, err
 	}
-	r.mu.Lock()
-	known, seen := r.manifests[m.digest]
-	if !seen {
-		r.manifests[m.digest] = m
-	}
-	r.mu.Unlock()
-	if seen {
-		return known, nil
+	m, isNew := r.add(parseManifest(tag, raw))
+	if !isNew {
+		return m, nil
 	}
 	for _, child := range m.children {
 		if _, err := r.read(ctx, child.String()); err != nil {
@@ -135,29 +172,20 @@ func (r *repository) read(ctx context.Context, tag string) (*manifest, error) {
 	return m, nil
 }
 
-func digested(raw []byte) (*manifest, error) {
-	doc, err := cache.ParseDocument(raw)
-	m := &manifest{digest: cache.Hash(raw), size: int64(len(raw)), meta: cache.ReadMetaWithoutInputs(doc.Annotations), filesOf: doc.Annotations[cache.FilesOf]}
-	m.note, _ = published.Parse(doc.Annotations)
-	if state, isLease := lease.Parse(doc.Annotations); isLease {
-		m.lease = &state
+// add returns the one manifest that the repository has of this digest.
+func (r *repository) add(m *manifest) (_ *manifest, isNew bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known, seen := r.manifests[m.digest]; seen {
+		return known, false
 	}
-	for _, child := range doc.Manifests {
-		m.children = append(m.children, child.Digest)
-	}
-	doc.Manifests = nil
-	for _, d := range doc.References() {
-		b := blob{digest: d.Digest, size: d.Size, mountedFrom: d.Annotations[cache.MountedFrom]}
-		if table, err := chunked.Locate(d.Annotations); err == nil {
-			b.table = &table
-		}
-		m.blobs = append(m.blobs, b)
-	}
-	return m, err
+	r.manifests[m.digest] = m
+	return m, true
 }
 
 // family returns manifests and all below them that exist.
-func (r *repository) family(manifests ...*manifest) (family []*manifest) {
+func (r *repository) family(manifests ...*manifest) []*manifest {
+	var family []*manifest
 	for _, m := range manifests {
 		family = append(family, m)
 		for _, digest := range m.children {
@@ -169,8 +197,9 @@ func (r *repository) family(manifests ...*manifest) (family []*manifest) {
 	return family
 }
 
-// sorted returns the tagged manifests in an order that does not depend on the network.
-func (r *repository) sorted() (tagged []*manifest) {
+// tagged returns the tagged manifests, in an order that does not depend on the network.
+func (r *repository) tagged() []*manifest {
+	var tagged []*manifest
 	for _, m := range r.manifests {
 		if len(m.tags) > 0 {
 			tagged = append(tagged, m)
@@ -178,4 +207,12 @@ func (r *repository) sorted() (tagged []*manifest) {
 	}
 	slices.SortFunc(tagged, func(a, b *manifest) int { return slices.Compare(a.tags, b.tags) })
 	return tagged
+}
+
+// id returns an image's NAME or NAME:VARIANT. One of the tree-hash step has its variant only in its tag.
+func (r *repository) id(m *manifest) string {
+	if i := slices.IndexFunc(m.tags, isTreeTag); m.meta.Key == "" && i >= 0 {
+		return idOf(r.image, cache.ParseTag(m.tags[i]).Variant)
+	}
+	return idOf(r.image, m.meta.Variant)
 }

@@ -3,17 +3,13 @@ package prune
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 
@@ -24,127 +20,33 @@ type needs struct {
 	pruner  Pruner
 	rules   rules
 	lenient bool // for a listing, to which a key that cannot be computed is only a warning
-	trees   bool // some stored image has a tree's tag. Otherwise a file that no build reads makes no commit distinct.
 
-	described bool // the checkout or a kept commit has images
-	commits   []string
-	why       map[string]string // by commit
-	hashes    map[string]string // why a key or a tree hash is needed, by the digits that a tag has of it
+	// stored holds the names of the images that exist. A script's key depends on its name, which no commit tells.
+	stored []string
+	// trees is true if one of those has a tree's tag. Otherwise a file that no build reads makes no commit distinct.
+	trees bool
+
+	described   bool // the checkout or a kept commit has images
+	commits     []string
+	commitNames map[string]string // such as main~2
+	hashes      map[string]string // why a key or a tree hash is needed, by the digits that a tag has of it
 }
 
-// findCommits lists the commits that keep-refs and keep-commits keep.
-func (n *needs) findCommits(ctx context.Context) error {
-	n.why = map[string]string{}
-	if n.rules.commits+len(n.rules.refs) == 0 {
-		return nil
-	}
-	repo := n.pruner.Project.Git
-	listing, err := repo.Text(ctx, "for-each-ref", "--format=%(refname)")
-	if err != nil {
-		return fault.Invalid("keep-refs and keep-commits need a git repository: %w", err)
-	}
-	if repo.IsShallow(ctx) {
-		return fault.Invalid("this clone is shallow, so it cannot tell what other commits need: run `git fetch --unshallow`, or check out with fetch-depth: 0")
-	}
-	var refs []string
-	for _, pattern := range n.rules.refs {
-		matching := slices.DeleteFunc(strings.Fields(listing), func(ref string) bool { return !matchesRef(pattern, ref) })
-		if pattern == "HEAD" {
-			matching = []string{pattern}
-		}
-		if len(matching) == 0 {
-			return fault.Invalid("keep-refs: %q matches no branch, tag or other ref of this clone: fetch those, or correct it", pattern)
-		}
-		refs = append(refs, matching...)
-	}
-	if refs == nil {
-		refs = []string{"HEAD"}
-	}
-	for _, ref := range refs {
-		commits, err := repo.Text(ctx, "rev-list", "--first-parent", "--max-count="+strconv.Itoa(max(1, n.rules.commits)), ref, "--")
-		if err != nil {
-			_, absent := repo.Commit(ctx, ref) // It says so better.
-			return cmp.Or(absent, err)
-		}
-		for back, commit := range strings.Fields(commits) {
-			if n.why[commit] == "" {
-				n.commits, n.why[commit] = append(n.commits, commit), strings.TrimSuffix(spellings(ref)[0]+"~"+strconv.Itoa(back), "~0")
-			}
-		}
-	}
-	return nil
+// noteStored tells of one image that exists, before compute.
+func (n *needs) noteStored(id string, tags ...string) {
+	n.stored = append(n.stored, id)
+	n.trees = n.trees || slices.ContainsFunc(tags, isTreeTag)
 }
 
-// spellings returns the names of a ref, shortest first: main, origin/main, remotes/origin/main and so on.
-func spellings(ref string) (names []string) {
-	parts := strings.Split(ref, "/")
-	skip := 1
-	if len(parts) > 3 && parts[1] == "remotes" {
-		skip = 3
-	} else if len(parts) > 2 && (parts[1] == "heads" || parts[1] == "tags") {
-		skip = 2
-	}
-	for skip = min(skip, len(parts)-1); skip >= 0; skip-- {
-		names = append(names, strings.Join(parts[skip:], "/"))
-	}
-	return names
-}
-
-// matchesRef lets * cross slashes, so that release/* keeps release/1/hotfix too.
-func matchesRef(pattern, ref string) bool {
-	return slices.ContainsFunc(spellings(ref), func(name string) bool { return matches(pattern, name) })
-}
-
-func matches(pattern, name string) bool {
-	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00")) // Checked with the rules.
-	return matched
-}
-
-// eachProject visits the checkout, and then each kept commit that could give another answer than those before it.
-// That is one for each distinct set of the files that visit reads, however many commits there are.
-func (n *needs) eachProject(ctx context.Context, visit func(p *project.Project, why string) error) error {
-	if err := visit(n.pruner.Project, neededHere); err != nil && n.lenient {
-		n.pruner.Log.Warnf("cannot tell what this checkout needs: %v", err)
-	} else if err != nil {
-		return fmt.Errorf("cannot tell what this checkout needs, so nothing is deleted: %w", err)
-	}
-	if n.commits == nil {
-		return nil
-	}
-	history, err := n.pruner.Project.History(ctx)
-	if err != nil {
-		return err
-	}
-	defer history.Close()
-	var visited []*dockerctx.Commit
-	for _, commit := range n.commits {
-		tree, err := history.Commit(commit)
-		if err != nil {
-			return err
-		}
-		if len(visited) > 0 && tree.SameAs(visited[len(visited)-1]) || slices.ContainsFunc(visited, tree.SameAs) {
-			continue
-		}
-		visited = append(visited, tree)
-		at, err := history.Project(ctx, commit, tree)
-		if err == nil {
-			err = visit(at, n.why[commit]+" needs it")
-		}
-		if tree.Close(); err != nil {
-			return fmt.Errorf("cannot tell what %s (%.12s) needs, so nothing is deleted: %w", n.why[commit], commit, err)
-		}
-	}
-	n.pruner.Log.Debugf("%d kept commits have %d distinct sets of inputs", len(n.commits), len(visited))
-	return nil
-}
+func isTreeTag(tag string) bool { return cache.ParseTag(tag).Kind == cache.TreeTag }
 
 // describes reports whether a project has images, if only by a script that a flag names.
 func describes(p *project.Project) bool {
 	script := p.Flags.Script
-	if !filepath.IsAbs(script) {
+	if script != "" && !filepath.IsAbs(script) {
 		script = filepath.Join(p.Dir, script)
 	}
-	return p.Exists() || p.Flags.Script != "" && p.Has(script)
+	return p.Exists() || script != "" && p.Has(script)
 }
 
 // findNames returns the names of the images that the checkout or a kept commit has.
@@ -152,79 +54,78 @@ func (n *needs) findNames(ctx context.Context) ([]string, error) {
 	names := map[string]bool{}
 	err := n.eachProject(ctx, func(p *project.Project, _ string) error {
 		for _, id := range p.KnownNames() {
-			name, _, _ := strings.Cut(id, ":")
-			names[name] = true
+			names[nameIn(id)] = true
 		}
 		return nil
 	})
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// compute finds the keys and tree hashes that are needed. A script's key depends on the name that it is given,
-// which no commit tells: stored holds the names that exist.
-func (n *needs) compute(ctx context.Context, stored []string) error {
+// compute finds the keys and tree hashes that are needed.
+func (n *needs) compute(ctx context.Context) error {
 	n.hashes = map[string]string{}
-	slices.Sort(stored)
-	stored = slices.Compact(stored)
+	slices.Sort(n.stored)
+	n.stored = slices.Compact(n.stored)
 	return n.eachProject(ctx, func(p *project.Project, why string) error {
-		if p.FlagsReachKey() {
-			// Flags add to what is kept. Without them there may be no image, which is no reason to stop.
-			if plain, err := p.WithoutFlags(); err == nil {
-				_ = n.add(ctx, plain, stored, why)
-			}
+		// This shell's variables and flags only add to what a clean checkout needs. That may need them to have any
+		// image at all, which is no reason to stop.
+		for _, plainer := range p.Plainer() {
+			_ = n.add(ctx, plainer, why)
 		}
 		n.described = n.described || describes(p)
-		return n.add(ctx, p, stored, why)
+		return n.add(ctx, p, why)
 	})
 }
 
-func (n *needs) add(ctx context.Context, p *project.Project, stored []string, why string) error {
-	var names []string
-	if !describes(p) {
-		return nil
-	}
-	if p.Names() == nil {
-		if names = stored; names == nil {
-			return nil
+// add notes all that can be computed, beside an error too.
+func (n *needs) add(ctx context.Context, p *project.Project, why string) error {
+	images, err := n.targets(ctx, p)
+	need := func(hash string) { n.hashes[hash] = cmp.Or(n.hashes[hash], why) }
+	hashed := map[string]bool{}
+	for _, image := range images {
+		need(image.Key.Short())
+		if !n.trees || hashed[image.Recipe.Folder] {
+			continue
+		}
+		hashed[image.Recipe.Folder] = true
+		if tree, err := p.TreeHash(ctx, image); err == nil { // A folder that is not committed has no such tag.
+			need(tree)
 		}
 	}
-	images, err := p.Targets(ctx, names...)
-	if err != nil {
-		return err
+	return err
+}
+
+func (n *needs) targets(ctx context.Context, p *project.Project) ([]target.Target, error) {
+	switch {
+	case !describes(p):
+		return nil, nil
+	case p.Names() == nil && n.stored == nil:
+		return nil, nil
+	case p.Names() == nil:
+		return p.Targets(ctx, n.stored...)
 	}
-	for _, id := range stored {
+	images, err := p.Targets(ctx)
+	for _, id := range n.stored {
 		if p.Configured() && strings.Contains(id, ":") {
 			prefixed, _ := p.Targets(ctx, id) // Most are cells, or another project's.
 			images = append(images, prefixed...)
 		}
 	}
-	trees := map[string]bool{}
-	for _, image := range images {
-		hashes := []string{image.Key.Short()}
-		if folder := image.Recipe.Folder; n.trees && !trees[folder] {
-			tree, _ := p.TreeHash(ctx, image) // A folder that is not committed has no such tag.
-			trees[folder], hashes = true, append(hashes, tree)
-		}
-		for _, hash := range hashes {
-			n.hashes[hash] = cmp.Or(n.hashes[hash], why)
-		}
-	}
-	delete(n.hashes, "")
-	return nil
+	return images, err
 }
 
-// keeps says why an image of the project with these tags must stay, or nothing.
-func (n *needs) keeps(name string, tags []string, meta cache.Meta) (reason string) {
+// keeps says why an image of the project with these tags must stay, or nothing. revision is the commit that it was
+// published from, which may have been with other flags than this prune's.
+func (n *needs) keeps(name string, tags []string, meta cache.Meta, revision string) string {
+	var reason string
 	for _, tag := range tags {
-		parsed := cache.ParseTag(tag)
-		if parsed.Kind == cache.PartTag {
-			parsed.Kind, parsed.ID = cache.KeyTag, meta.Key.Short()
-		}
-		if parsed.Kind == cache.KeyTag || parsed.Kind == cache.TreeTag {
-			if why := n.hashes[parsed.ID]; why == neededHere {
-				return why
-			} else if reason = cmp.Or(reason, why); n.why[meta.Revision] != "" {
-				reason = cmp.Or(reason, "published from "+n.why[meta.Revision]) // With other flags than this prune's.
+		if hash, isImage := hashIn(tag, meta); isImage {
+			if n.hashes[hash] == neededHere {
+				return neededHere
+			}
+			reason = cmp.Or(reason, n.hashes[hash])
+			if commit := n.commitNames[revision]; commit != "" {
+				reason = cmp.Or(reason, "published from "+commit)
 			}
 		}
 		for _, pattern := range n.rules.tags {
@@ -234,4 +135,13 @@ func (n *needs) keeps(name string, tags []string, meta cache.Meta) (reason strin
 		}
 	}
 	return reason
+}
+
+// hashIn returns the key or the tree that a tag stands for, if it stands for one.
+func hashIn(tag string, meta cache.Meta) (string, bool) {
+	parsed := cache.ParseTag(tag)
+	if parsed.Kind == cache.PartTag {
+		return meta.Key.Short(), true
+	}
+	return parsed.ID, parsed.Kind == cache.KeyTag || parsed.Kind == cache.TreeTag
 }

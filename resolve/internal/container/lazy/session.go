@@ -23,8 +23,8 @@ type Start struct {
 	About    About
 	Engine   *engine.Engine
 	Dir      cachedir.Dir
-	Records  Records // but for its Folder
-	Share    bool    // the record may go to the registry
+	Profiles Profiles // but for its Folder
+	Share    bool     // the record may go to the registry
 	Patience time.Duration
 }
 
@@ -33,7 +33,7 @@ type Session struct {
 	start   Start
 	stub    *Stub
 	image   *Image
-	record  Record
+	record  Profile
 	release func()
 }
 
@@ -50,7 +50,7 @@ func (start Start) Begin(ctx context.Context) (_ *Session, err error) {
 	for _, layer := range start.Manifest.Layers {
 		start.About.Layers = append(start.About.Layers, layer.Descriptor)
 	}
-	if s.start.Records.Folder, s.release, err = Use(ctx, start.Dir, start.Manifest.Digest(), start.About); err != nil {
+	if s.start.Profiles.Folder, s.release, err = Use(ctx, start.Dir, start.Manifest.Digest(), start.About); err != nil {
 		return nil, err
 	}
 	var steps errgroup.Group
@@ -59,9 +59,9 @@ func (start Start) Begin(ctx context.Context) (_ *Session, err error) {
 		return err
 	})
 	steps.Go(func() (err error) {
-		record := make(chan Record, 1)
-		go func() { record <- s.start.Records.Find(ctx) }()
-		s.image, err = Open(ctx, start.Manifest, Options{start.Records.Registry, s.start.Records.Folder, start.Patience})
+		record := make(chan Profile, 1)
+		go func() { record <- s.start.Profiles.Find(ctx) }()
+		s.image, err = Open(ctx, start.Manifest, Options{start.Profiles.Registry, s.start.Profiles.Folder, start.Patience})
 		if s.record = <-record; err == nil {
 			s.image.Expect(s.record.Reads)
 		}
@@ -101,7 +101,7 @@ func (s *Session) End(ctx context.Context) (fetched int64, err error) {
 	if s.stub.failed.Load() == nil {
 		learning, cancel := context.WithTimeout(context.WithoutCancel(ctx), learnLimit)
 		defer cancel()
-		s.start.Records.Learn(learning, s.image, s.record, s.start.Share)
+		s.start.Profiles.Learn(learning, s.image, s.record, s.start.Share)
 	}
 	err = s.close(ctx)
 	return s.image.Fetched(), err

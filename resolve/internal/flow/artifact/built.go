@@ -10,51 +10,50 @@ import (
 	"github.com/imgkey/imgkey/internal/cachedir"
 )
 
-// Built is an artifact as a builder or the engine has it. It is not safe for concurrent use.
+// Built is an artifact of one platform, as a builder or the engine has it. It is not safe for concurrent use.
 type Built struct {
-	meta        cache.Meta
-	parts       []Part
-	dir         cachedir.Dir
-	compression cache.Compression
-	cleanup     Cleanup
-	packed      *cache.Image
-}
+	Record      cache.Meta
+	Content     PlatformImage
+	Dir         cachedir.Dir // where Open compresses it
+	Compression cache.Compression
+	Cleanup     Cleanup
 
-// NewBuilt returns the artifact of one part for each platform. Open compresses it in dir.
-func NewBuilt(meta cache.Meta, parts []Part, dir cachedir.Dir, compression cache.Compression, cleanup Cleanup) *Built {
-	return &Built{meta: meta, parts: parts, dir: dir, compression: compression, cleanup: cleanup}
+	packed *cache.Image
 }
 
 // Meta implements Artifact.
-func (b *Built) Meta() cache.Meta { return b.meta }
+func (b *Built) Meta() cache.Meta { return b.Record }
 
-// Parts implements Unpacked.
-func (b *Built) Parts() []Part { return b.parts }
+// Image implements Unpacked.
+func (b *Built) Image() PlatformImage { return b.Content }
 
 // Close implements Artifact.
-func (b *Built) Close() { b.cleanup.Run() }
+func (b *Built) Close() { b.Cleanup.Run() }
 
 // Open implements Artifact.
 func (b *Built) Open(ctx context.Context) (*cache.Image, error) {
 	if b.packed != nil {
 		return b.packed, nil
 	}
-	dir, err := b.dir.NewScratch()
+	dir, err := b.Dir.NewScratch()
 	if err != nil {
 		return nil, err
 	}
-	b.cleanup.Add(dir.Remove)
-	options := pack.Options{Dir: dir.Path, Compression: b.compression, Known: map[v1.Hash]cache.Blob{}}
-	manifests := make([]*cache.Image, len(b.parts))
-	for i, part := range b.parts {
-		layers, err := part.Read(ctx, options, true)
-		if err == nil {
-			manifests[i], err = pack.AsBuilt(ctx, layers, options)
-		}
-		if err != nil {
-			return nil, err
-		}
+	b.Cleanup.Add(dir.Remove)
+	options := pack.Options{Dir: dir.Path, Compression: b.Compression, Known: map[v1.Hash]cache.Blob{}}
+	manifest, err := PackAsBuilt(ctx, b.Content, options)
+	if err != nil {
+		return nil, err
 	}
-	b.packed = cache.Combine(manifests).Annotated(b.meta)
+	b.packed = manifest.Annotated(b.Record)
 	return b.packed, nil
+}
+
+// PackAsBuilt compresses an image, and keeps its layers and config as they are.
+func PackAsBuilt(ctx context.Context, image PlatformImage, options pack.Options) (*cache.Image, error) {
+	layers, err := image.Read(ctx, options, true)
+	if err != nil {
+		return nil, err
+	}
+	return pack.AsBuilt(ctx, layers, options)
 }

@@ -1,54 +1,53 @@
 package flowtest
 
 import (
-	"context"
-	"errors"
+	"encoding/json"
 	"io"
 	"log"
+	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
-
-	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
 // StartRegistry serves a registry from memory, and returns its host. The tests of the wiring use the real one.
-func StartRegistry(tb testing.TB) string {
+// Each of faults may answer a request in the registry's place, and reports whether it has.
+func StartRegistry(tb testing.TB, faults ...func(http.ResponseWriter, *http.Request) bool) string {
 	tb.Helper()
-	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, fault := range faults {
+			if fault(w, r) {
+				return
+			}
+		}
+		if r.Method == http.MethodDelete {
+			deleteTags(inner, r)
+		}
+		inner.ServeHTTP(w, r)
+	}))
 	tb.Cleanup(server.Close)
 	return server.Listener.Addr().String()
 }
 
-// Checkout is a project's answers to a publisher.
-type Checkout struct {
-	From  target.Origin
-	Clean bool
-	Tags  []string
-}
-
-// Origin implements publish.Checkout.
-func (c Checkout) Origin(context.Context) target.Origin { return c.From }
-
-// Record implements publish.Checkout.
-func (c Checkout) Record(_ context.Context, t target.Target) (cache.Meta, error) {
-	return cache.Meta{Key: t.Key, Source: c.From.Repository, Project: c.From.Folder, Inheritable: c.Clean, Aliases: c.Tags, Published: time.Now()}, nil
-}
-
-// Aliases implements publish.Checkout.
-func (c Checkout) Aliases(context.Context, target.Target) (tags, patterns []string, err error) {
-	return c.Tags, c.Tags, nil
-}
-
-// Annotations implements publish.Checkout.
-func (Checkout) Annotations(context.Context, target.Target) (map[string]string, error) {
-	return nil, nil
-}
-
-// TreeTag implements publish.Checkout.
-func (Checkout) TreeTag(context.Context, target.Target) (string, []string, error) {
-	return "", nil, errors.New("this checkout has no git")
+// deleteTags removes the tags of a manifest that is about to be deleted, as real registries do and this one does not.
+func deleteTags(inner http.Handler, r *http.Request) {
+	repo, digest, isManifest := strings.Cut(r.URL.Path, "/manifests/")
+	if !isManifest {
+		return
+	}
+	send := func(method, path string) *httptest.ResponseRecorder {
+		answer := httptest.NewRecorder()
+		inner.ServeHTTP(answer, httptest.NewRequestWithContext(r.Context(), method, repo+path, nil))
+		return answer
+	}
+	var list struct{ Tags []string }
+	_ = json.Unmarshal(send(http.MethodGet, "/tags/list").Body.Bytes(), &list) // A new repository has none.
+	for _, tag := range list.Tags {
+		if send(http.MethodHead, "/manifests/"+tag).Header().Get("Docker-Content-Digest") == digest {
+			send(http.MethodDelete, "/manifests/"+tag)
+		}
+	}
 }

@@ -12,57 +12,78 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
-// CheckPlace holds a place to what the flow relies on. Its images go in repo. shared is true of a place that keeps
-// the first image under a reference.
-func CheckPlace(t *testing.T, place flow.Place, repo string, shared bool) {
+// Suite holds a place to what the flow relies on.
+type Suite struct {
+	Place flow.Place
+	// Repo is where its images go.
+	Repo string
+	// Shared is true of a place that keeps the first image under a reference.
+	Shared bool
+	// Readers are the look-ups that must see what is put there, such as the same registry as a tier.
+	Readers []flow.Lookup
+}
+
+// Run runs the suite.
+func (s Suite) Run(t *testing.T) {
 	t.Helper()
-	ctx, files := t.Context(), Files{"a": rand.Text()}
-	want, other := Target(repo, files), Target(repo, Files{"other": rand.Text()})
-	put := func(to target.Target, key target.Target, files Files, mode flow.Mode) (flow.Found, error) {
-		image := Build(t.TempDir(), cache.Meta{Key: key.Key, Inputs: key.Inputs.Summary()}, files)
+	files := Files{"a": rand.Text()}
+	want := Target(s.Repo, files)
+	other := Target(s.Repo, Files{"other": rand.Text()})
+	put := func(to, of target.Target, files Files, mode flow.Mode) (flow.Found, error) {
+		image := Build(t.TempDir(), cache.Meta{Key: of.Key, Inputs: of.Inputs.Summary()}, files)
 		defer image.Close()
-		return place.Put(ctx, to, image, mode)
-	}
-	holds := func(when string, found flow.Found, files Files) {
-		t.Helper()
-		if now := testbed.Must(place.Stat(ctx, want)); now.Digest != found.Digest || now.Ref != want.Ref || now.New {
-			t.Errorf("%s: Put returned %+v, and Stat %+v", when, found, now)
-		}
-		image := testbed.Must(place.Get(ctx, want))
-		defer image.Close()
-		if got := FilesOf(t, image); !maps.Equal(got, files) || image.Meta().Key != want.Key {
-			t.Errorf("%s: it holds %v with the key %s", when, got, image.Meta().Key)
-		}
-	}
-	absent := func(when string, of target.Target) {
-		t.Helper()
-		_, statErr := place.Stat(ctx, of)
-		if _, getErr := place.Get(ctx, of); !errors.Is(statErr, cache.ErrNotFound) || !errors.Is(getErr, cache.ErrNotFound) {
-			t.Errorf("%s: Stat says %v, and Get %v", when, statErr, getErr)
-		}
+		return s.Place.Put(t.Context(), to, image, mode)
 	}
 
-	absent("when it is empty", want)
+	s.lacks(t, "when it is empty", want)
 	if _, err := put(want, other, files, flow.Replace); !errors.Is(err, target.ErrOtherKey) {
 		t.Errorf("an image of another key: %v", err)
 	}
 	if _, err := put(want.Holding(other.Key), other, files, flow.Replace); !errors.Is(err, target.ErrOtherKey) {
 		t.Errorf("an image under another key's tag: %v", err)
 	}
-	absent("after it has refused", want)
+	s.lacks(t, "after it has refused", want)
 
 	first := testbed.Must(put(want, want, files, flow.KeepFirst))
-	if holds("after a Put", first, files); !first.New {
-		t.Error("the first Put is not new")
-	}
-	absent("for another key", other)
+	testbed.Equal(t, "the first Put is new", first.New, true)
+	s.holds(t, "after a Put", want, first, files)
+	s.lacks(t, "for another key", other)
 
 	again := Files{"a": "built again"}
-	if found := testbed.Must(put(want, want, again, flow.KeepFirst)); shared {
-		holds("after a second Put", found, files)
-	} else {
-		holds("after a second Put", found, again)
+	second := testbed.Must(put(want, want, again, flow.KeepFirst))
+	if !s.Shared {
+		files = again
 	}
-	fresh := Files{"a": "forced"}
-	holds("after a replacement", testbed.Must(put(want, want, fresh, flow.Replace)), fresh)
+	s.holds(t, "after a second Put", want, second, files)
+
+	forced := Files{"a": "forced"}
+	s.holds(t, "after a replacement", want, testbed.Must(put(want, want, forced, flow.Replace)), forced)
+}
+
+func (s Suite) lookups() []flow.Lookup { return append([]flow.Lookup{s.Place}, s.Readers...) }
+
+func (s Suite) holds(t *testing.T, when string, want target.Target, found flow.Found, files Files) {
+	t.Helper()
+	for _, lookup := range s.lookups() {
+		now := testbed.Must(lookup.Stat(t.Context(), want))
+		if now.Digest != found.Digest || now.Ref != want.Ref || now.New {
+			t.Errorf("%s: Put returned %+v, and Stat of %T %+v", when, found, lookup, now)
+		}
+		image := testbed.Must(lookup.Get(t.Context(), want))
+		if got := FilesOf(t, image); !maps.Equal(got, files) || image.Meta().Key != want.Key {
+			t.Errorf("%s: %T holds %v with the key %s", when, lookup, got, image.Meta().Key)
+		}
+		image.Close()
+	}
+}
+
+func (s Suite) lacks(t *testing.T, when string, want target.Target) {
+	t.Helper()
+	for _, lookup := range s.lookups() {
+		_, statErr := lookup.Stat(t.Context(), want)
+		_, getErr := lookup.Get(t.Context(), want)
+		if !errors.Is(statErr, cache.ErrNotFound) || !errors.Is(getErr, cache.ErrNotFound) {
+			t.Errorf("%s: Stat of %T says %v, and Get %v", when, lookup, statErr, getErr)
+		}
+	}
 }

@@ -20,46 +20,102 @@ import (
 type Gate struct {
 	Dir       cachedir.Dir
 	Registry  *registry.Client // nil if there is none to ask
-	Publishes bool             // what is built here goes to the registry, so others should wait for it
+	Publishes bool             // what is done here goes to the registry, so others should wait for it
+	Watches   bool             // a caller that publishes nothing waits for another machine that is building
 	Timeout   time.Duration    // of a lease
-	Patience  time.Time        // until when one who does not publish waits for a builder that has not begun
+	Patience  time.Time        // until when it also waits for a builder that has not begun
 	Log       *ui.Log
 }
 
 // Enter implements flow.Gate.
 func (g Gate) Enter(ctx context.Context, t target.Target, turn flow.Turn) (leave func(), err error) {
-	shared := g.Registry != nil && !turn.Alone && !turn.Copies
-	takes := shared && g.Publishes && turn.Builds
-	held := lease.New(lease.Options{Registry: g.Registry, Repo: t.Ref.Repo, Key: t.Work(), Log: g.Log, Timeout: cmp.Or(g.Timeout, lease.DefaultTimeout)})
-	await := func() (bool, error) {
-		return held.Await(ctx, lease.Turn{Take: takes, Patience: time.Until(g.Patience), Published: turn.Done, Waiting: turn.Waiting})
+	switch {
+	case g.Registry == nil || turn.Purpose == flow.Add:
+		return g.lock(ctx, t, turn)
+	case g.Publishes && turn.Purpose != flow.Watch:
+		return g.take(ctx, t, turn)
+	case g.Watches && turn.Done != nil:
+		return g.watch(ctx, t, turn)
+	case turn.Purpose == flow.Watch:
+		return func() {}, nil
+	default:
+		return g.lock(ctx, t, turn)
 	}
-	if shared && !takes {
-		// Before the lock, which the builder that is waited for may need.
-		if done, err := await(); done || err != nil {
-			return func() {}, err
+}
+
+// Lock keeps the other processes of this machine, prune among them, away from a key.
+func (g Gate) Lock(ctx context.Context, t target.Target) (unlock func(), err error) {
+	return g.lock(ctx, t, flow.Turn{})
+}
+
+func (g Gate) lock(ctx context.Context, t target.Target, turn flow.Turn) (unlock func(), err error) {
+	path := g.Dir.KeyLock(t.Work())
+	if turn.Purpose == flow.Improve {
+		unlock, free := scratch.TryLock(path)
+		if !free {
+			return nil, lease.ErrBusy
 		}
+		return unlock, nil
 	}
-	unlock, err := g.lock(ctx, t, turn.Waiting)
-	if err != nil || !takes {
-		return unlock, err
+	return scratch.Lock(ctx, path, func() {
+		if turn.Waiting != nil {
+			turn.Waiting()
+		}
+		g.Log.Infof("%s: waiting for another job on this machine that is working on the same key", t)
+	})
+}
+
+// take holds the lock, and then the lease.
+func (g Gate) take(ctx context.Context, t target.Target, turn flow.Turn) (leave func(), err error) {
+	unlock, err := g.lock(ctx, t, turn)
+	if err != nil {
+		return nil, err
 	}
-	leave = func() { held.Release(ctx); unlock() }
-	if _, err := await(); err != nil {
+	held := g.lease(t)
+	leave = func() {
+		held.Release(ctx)
+		unlock()
+	}
+	done := turn.Done
+	if done == nil {
+		done = func(context.Context) (bool, error) { return false, nil }
+	}
+	_, err = held.Await(ctx, lease.Turn{
+		Take:      true,
+		Yield:     turn.Purpose == flow.Improve,
+		Published: done,
+		Waiting:   turn.Waiting,
+	})
+	if err != nil {
 		leave()
 		return nil, err
 	}
 	return leave, nil
 }
 
-// Lock keeps the other processes of this machine, prune among them, away from a key.
-func (g Gate) Lock(ctx context.Context, t target.Target) (unlock func(), err error) {
-	return g.lock(ctx, t, func() {})
+// watch waits for the lease's holder before it takes the lock, which that holder may need.
+func (g Gate) watch(ctx context.Context, t target.Target, turn flow.Turn) (leave func(), err error) {
+	done, err := g.lease(t).Await(ctx, lease.Turn{
+		Patience:  time.Until(g.Patience),
+		Published: turn.Done,
+		Waiting:   turn.Waiting,
+	})
+	if done || err != nil {
+		return func() {}, err
+	}
+	return g.lock(ctx, t, turn)
 }
 
-func (g Gate) lock(ctx context.Context, t target.Target, waiting func()) (unlock func(), err error) {
-	return scratch.Lock(ctx, g.Dir.KeyLock(t.Key), func() {
-		waiting()
-		g.Log.Infof("%s: waiting for another job on this machine that is working on the same key", t.ID())
-	})
+func (g Gate) lease(t target.Target) *lease.Lease {
+	options := lease.Options{
+		Registry: g.Registry,
+		Repo:     t.Ref.Repo,
+		Key:      t.Work(),
+		Timeout:  cmp.Or(g.Timeout, lease.DefaultTimeout),
+		Log:      g.Log,
+	}
+	if t.Part != "" {
+		options.Whole = t.Key
+	}
+	return lease.New(options)
 }

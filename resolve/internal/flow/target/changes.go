@@ -10,15 +10,19 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
-func stepOf(record hashing.Record) string {
-	return hashing.Key(hashing.Text(fmt.Sprintf("%q", record.Words))).Hex()[:6]
+func stepDigest(instruction hashing.Record) string {
+	return hashing.Key(hashing.Text(fmt.Sprintf("%q", instruction.Words))).Hex()[:6]
 }
 
 // Steps returns a short digest of each instruction of the target's Dockerfile.
-func (t Target) Steps() (steps []string) {
+func (t Target) Steps() []string {
+	var steps []string
 	for _, record := range t.Inputs {
-		if record.Label == hashing.Instruction && !slices.Contains(steps, stepOf(record)) {
-			steps = append(steps, stepOf(record))
+		if record.Label != hashing.Instruction {
+			continue
+		}
+		if step := stepDigest(record); !slices.Contains(steps, step) {
+			steps = append(steps, step)
 		}
 	}
 	return steps
@@ -32,19 +36,28 @@ func (t Target) ChangesSince(old Target) []string {
 // Changes says in words how the target's inputs differ from those that an image records.
 func (t Target) Changes(old cache.Meta) []string {
 	changes := t.Inputs.Diff(old.Inputs)
-	at := slices.Index(changes, "Dockerfile changed")
-	if at < 0 || old.Steps == nil {
-		return changes
-	}
-	for _, record := range t.Inputs {
-		if record.Label == hashing.Instruction && !slices.Contains(old.Steps, stepOf(record)) {
-			words := slices.DeleteFunc(slices.Clone(record.Words), func(word string) bool { return word == "--" || word == "[]" })
-			changes[at] += fmt.Sprintf(" at %.70s", fault.Redact(strings.Join(strings.Fields(strings.Join(words, " ")), " ")))
-			return changes
-		}
-	}
-	if len(t.Steps()) < len(old.Steps) {
-		changes[at] += ": an instruction is gone"
+	if at := slices.Index(changes, "Dockerfile changed"); at >= 0 && old.Steps != nil {
+		changes[at] += t.changedStep(old.Steps)
 	}
 	return changes
+}
+
+// changedStep names the first instruction that an earlier Dockerfile did not have.
+func (t Target) changedStep(old []string) string {
+	for _, record := range t.Inputs {
+		if record.Label == hashing.Instruction && !slices.Contains(old, stepDigest(record)) {
+			return fmt.Sprintf(" at %.70s", readable(record.Words))
+		}
+	}
+	if len(t.Steps()) < len(old) {
+		return ": an instruction is gone"
+	}
+	return ""
+}
+
+// readable puts an instruction on one line, without the marks that its canonical form has.
+func readable(words []string) string {
+	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "--" || word == "[]" })
+	fields := strings.Fields(strings.Join(words, " "))
+	return fault.Redact(strings.Join(fields, " "))
 }

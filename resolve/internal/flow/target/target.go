@@ -2,14 +2,11 @@
 package target
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
 )
@@ -31,52 +28,12 @@ type Target struct {
 	Test []string
 	// LocalTags are what other tools call it in the engine.
 	LocalTags []string
-	// Labelled means that it has labels or annotations, which an image of the same key and another name would lack.
-	Labelled bool
+	// Labels is a digest of its labels and annotations, in which it may differ from another image of the same key.
+	Labels string
+
 	// Part is the platform of a target that stands for one platform of another, whose reference is Whole.
 	Part  string
 	Whole cache.Ref
-}
-
-// Recipe is how a target is made: by Builds, or else by Script.
-type Recipe struct {
-	Folder string  // its context, on disk
-	Builds []Build // one for each platform
-	Script *Script
-	Attest []string // what BuildKit is to say of the image, as its --attest takes that
-	// Settings finds out what the builder is told beside the key.
-	Settings func(context.Context) (build.Settings, error)
-}
-
-// Build is what BuildKit or the assembler needs for one platform.
-type Build struct {
-	Options    dockerctx.Options
-	Analysis   *dockerctx.Analysis
-	Policy     []byte                // the Dockerfile's .rego file
-	Contexts   []dockerctx.Context   // the main one, then the named folders
-	Selections []dockerctx.Selection // one for each of Contexts
-	Folders    []string              // where each of Contexts is on disk; none for a revision
-	Bases      map[string]string     // the reference to build on, by the name of a base or of a docker-image context
-	Outside    []string              // those references as written, for the lock
-	Sources    map[string]Source     // by the context's name
-	Parents    map[string]int        // an index of the target's Parents, by the context's name
-}
-
-// Source is a git repository at its pinned commit.
-type Source struct{ Name, URL, Commit string }
-
-// Script is a build script, and what reading it has shown.
-type Script struct {
-	Path    string   // on disk; empty in a revision, where it cannot run
-	Known   bool     // it visibly takes the target's name
-	Names   []string // those that it visibly takes
-	Outside []string // the paths outside its folder that it visibly reads
-	// Overwrites lists the files of its folder that are in the key although it may write them.
-	Overwrites []string
-	// Drops reports whether it may visibly write a file of its folder.
-	Drops func(name string) bool
-	// Changes hashes its inputs again, and says how they differ from those of the key.
-	Changes func(context.Context) ([]string, error)
 }
 
 // Run is how `imgkey run` starts a target's container. It is outside the key.
@@ -103,24 +60,26 @@ func (p Packing) Recompresses() bool { return p.Delta || p.Lazy }
 // ID returns NAME or NAME:VARIANT, by which commands take the target.
 func (t Target) ID() string { return strings.TrimSuffix(t.Name+":"+t.Variant, ":") }
 
+// String names the target in a log: its ID, and for a part its platform.
+func (t Target) String() string {
+	if t.Part == "" {
+		return t.ID()
+	}
+	return t.ID() + " (" + t.Part + ")"
+}
+
 // Tag returns one of imgkey's tags of the target.
 func (t Target) Tag(kind cache.TagKind, id string) cache.Ref {
 	return t.Ref.With(cache.Tag{Kind: kind, Variant: t.Variant, ID: id}.String())
 }
 
-// BaseOf returns the reference of the base or parent that one of its builds starts from, or nothing for scratch.
-func (t Target) BaseOf(b Build) string {
-	if parent, ok := b.Parents[b.Analysis.Root]; ok {
-		return t.Parents[parent].Ref.String()
-	}
-	return b.Bases[b.Analysis.Root]
-}
+// Last returns the reference of the main line's latest image of the same name.
+func (t Target) Last() cache.Ref { return t.Tag(cache.LastTag, "") }
 
-// In returns the same target in another registry.
-func (t Target) In(registry string) Target {
-	t.Ref.Repo = registry + "/" + t.Name
-	t.Whole.Repo = t.Ref.Repo
-	return t
+// TreeHash returns the hash in the target's reference, if that is a tag of the tree-hash step.
+func (t Target) TreeHash() (string, bool) {
+	tag := cache.ParseTag(t.WholeRef().Tag)
+	return tag.ID, tag.Kind == cache.TreeTag
 }
 
 // Holding returns the target that an image found under this one's reference stands for. The two differ where the
@@ -132,12 +91,15 @@ func (t Target) Holding(key hashing.Key) Target {
 	return Target{Name: t.Name, Variant: t.Variant, Key: key, Ref: t.Ref, Packing: t.Packing}
 }
 
+// MayCopy reports whether an image with this record can stand for a build of the target.
+func (t Target) MayCopy(meta cache.Meta) bool { return meta.Key == t.Key && meta.Labels == t.Labels }
+
 // ErrOtherKey means that an image was offered for a key that it was not made for.
 var ErrOtherKey = errors.New("an image keeps the key that it was made for")
 
 // Admit refuses to have an image that records this key put under the target's reference, unless both are its own.
 func (t Target) Admit(recorded hashing.Key) error {
-	if tag := cache.ParseTag(t.Ref.Tag); recorded != t.Key || tag.Kind == cache.KeyTag && tag.ID != recorded.Short() {
+	if recorded != t.Key || cache.CheckKey(t.Ref, recorded) != nil {
 		return fmt.Errorf("%s cannot hold the image of the key %q: %w", t.Ref, recorded.Short(), ErrOtherKey)
 	}
 	return nil
@@ -145,31 +107,15 @@ func (t Target) Admit(recorded hashing.Key) error {
 
 // CheckRef refuses a reference under which nothing that is made from this checkout may go.
 func (t Target) CheckRef() error {
-	switch tag := cache.ParseTag(t.Ref.Tag); {
-	case t.Part != "":
-		t.Ref, t.Part = t.Whole, ""
-		return t.CheckRef()
-	case tag.Kind == cache.KeyTag && tag.ID != t.Key.Short():
-		return fault.Invalid("%s is the tag of another key than this checkout's, so nothing built here may take it: name the image, not its reference", t.Ref)
-	case t.Ref.IsDigest() || tag.Kind != cache.KeyTag && tag.Kind != cache.TreeTag && tag.Kind != cache.OtherTag:
-		return fault.Invalid("%s does not exist, and nothing built here may take that name: name the image, not its reference", t.Ref)
+	const remedy = "name the image, not its reference"
+	ref := t.WholeRef()
+	if cache.CheckKey(ref, t.Key) != nil {
+		return fault.Invalid("%s is the tag of another key than this checkout's, so nothing built here may take it: %s",
+			ref, remedy)
+	}
+	kind := cache.ParseTag(ref.Tag).Kind
+	if ref.IsDigest() || kind != cache.KeyTag && kind != cache.TreeTag && kind != cache.OtherTag {
+		return fault.Invalid("%s does not exist, and nothing built here may take that name: %s", ref, remedy)
 	}
 	return nil
-}
-
-// WithAncestors returns targets and all that they build on, each once and after its parents.
-func WithAncestors(targets []Target) (all []Target) {
-	seen := map[cache.Ref]bool{}
-	var visit func([]Target)
-	visit = func(targets []Target) {
-		for _, t := range targets {
-			if !seen[t.Ref] {
-				seen[t.Ref] = true
-				visit(t.Parents)
-				all = append(all, t)
-			}
-		}
-	}
-	visit(targets)
-	return all
 }

@@ -1,10 +1,10 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -15,110 +15,106 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
-func (p packer) packDelta(ctx context.Context, built v1.Image, baseLayers int, previous *pack.Previous, options pack.Options) (pack.Packed, error) {
-	afresh := func(why string) { p.Log.Infof("%s: packing afresh, because %s", p.target.ID(), why) }
+func (p packer) packDelta(
+	ctx context.Context, built v1.Image, baseLayers int, previous *pack.Previous, options pack.Options,
+) (pack.Packed, error) {
 	if previous == nil || p.mode == flow.Replace {
 		return pack.Delta(ctx, built, baseLayers, nil, options)
 	}
-	last := previous.Image.Meta()
-	if previous.Image.Config.Repo != p.target.Ref.Repo {
-		last.Source = p.meta.Source // A fork has another name for the repository whose registry it reads.
-	}
-	why := whyNotInherit(last, p.meta)
-	if why == "" {
-		var err error
-		if previous.List, err = p.fileList(ctx, previous.Image); err != nil {
-			why = "the previous image's file list cannot be read: " + err.Error()
-		}
-	}
-	if why != "" {
-		afresh(why)
+	if why := p.readPrevious(ctx, previous); why != "" {
+		p.Log.Infof("%s: publishing full layers, because %s", p.target, why)
 		return pack.Delta(ctx, built, baseLayers, nil, options)
 	}
-	packed, err := pack.Delta(ctx, built, baseLayers, previous, options)
-	if err == nil && packed.Afresh != "" {
-		afresh(packed.Afresh)
-	} else if err == nil {
-		added := &cache.Image{Layers: packed.Image.Layers[len(previous.DiffIDs):]}
-		p.Log.Infof("%s: %s on top of the previous image", p.target.ID(), ui.Size(added.Size()))
+	delta, err := pack.Delta(ctx, built, baseLayers, previous, options)
+	if err != nil {
+		return pack.Packed{}, err
 	}
-	return packed, err
+	if delta.Afresh != "" {
+		p.Log.Infof("%s: publishing full layers, because %s", p.target, delta.Afresh)
+	} else {
+		added := &cache.Image{Layers: delta.Image.Layers[len(previous.DiffIDs):]}
+		p.Log.Infof("%s: %s on top of the previous image", p.target, ui.Size(added.Size()))
+	}
+	return delta, nil
 }
 
-// previous returns the image that `last` names for the same platform, or nil if imgkey has published none.
-func (p packer) previous(ctx context.Context, platform v1.Platform) (*pack.Previous, error) {
-	ref := p.target.Tag(cache.LastTag, "")
-	last, err := p.Registry.GetFor(ctx, ref, platform)
-	for i := 0; i < len(p.Tiers) && errors.Is(err, cache.ErrNotFound); i++ {
-		ref = p.target.In(p.Tiers[i]).Tag(cache.LastTag, "")
-		last, err = p.Registry.GetFor(ctx, ref, platform)
+// readPrevious fills in the previous image's file list, or says why no delta can go on it.
+func (p packer) readPrevious(ctx context.Context, previous *pack.Previous) (whyNot string) {
+	last := previous.Image.Meta()
+	repo := p.repo(previous.Image.Config.Repo)
+	if repo.Name != p.target.Ref.Repo {
+		last.Source = p.meta.Source // A fork has another name for the repository whose registry it reads.
 	}
-	if errors.Is(err, cache.ErrNotFound) || err == nil && last.Meta().Key == "" {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if why := whyNotInherit(last, p.meta); why != "" {
+		return why
 	}
-	config, err := last.ConfigFile(ctx)
-	if err != nil || config.OS != platform.OS || config.Architecture != platform.Architecture {
-		return nil, err
+	stored, err := repo.FileList(ctx, previous.Image.Digest())
+	if err == nil {
+		previous.List, err = pack.ReadList(ctx, stored)
 	}
-	for _, layer := range last.Layers {
-		if has, err := p.Registry.HasBlob(ctx, ref.Repo, layer.Digest); !has {
-			return nil, cmp.Or(err, fmt.Errorf("the registry lacks its layer %s", layer.Digest))
+	if err != nil {
+		return "the previous image's file list cannot be read: " + err.Error()
+	}
+	return ""
+}
+
+// whyNotInherit says why the next image must not go on top of the last one's layers, or nothing. A delta keeps in
+// them all that it deletes.
+func whyNotInherit(last, next cache.Meta) string {
+	dropped := func(name string) bool { return !slices.Contains(next.Generated, name) }
+	switch {
+	case !target.OwnerOf(next).MayBe(target.OwnerOf(last)):
+		return "the previous image is another project's"
+	case !last.MayBeInherited():
+		return "the previous image read files or variables that no commit has"
+	case slices.ContainsFunc(last.Generated, dropped):
+		return "the previous image read a file or a variable from CI that this one does not"
+	default:
+		return ""
+	}
+}
+
+// offerPrevious offers the layers of the main line's last image, and returns that, or nil.
+func (p packer) offerPrevious(ctx context.Context, platform v1.Platform, options pack.Options) *pack.Previous {
+	previous, err := p.previous(ctx, platform)
+	if err != nil {
+		if p.target.Packing.Delta && ctx.Err() == nil && !errors.Is(err, cache.ErrNotFound) {
+			p.Log.Warnf("%s: publishing full layers, because the previous image cannot be read: %v", p.target, err)
 		}
+		return nil
 	}
-	return &pack.Previous{Image: last, DiffIDs: config.RootFS.DiffIDs}, nil
+	for i, diffID := range previous.DiffIDs {
+		options.Offer(diffID, previous.Image.Layers[i])
+	}
+	return previous
 }
 
-func filesRef(repo string, manifest *cache.Image) cache.Ref {
-	return cache.Ref{Repo: repo, Tag: cache.Tag{Kind: cache.FilesTag, ID: manifest.Digest().Hex}.String()}
-}
-
-func (p packer) fileList(ctx context.Context, of *cache.Image) (*pack.List, error) {
-	stored, err := p.Registry.Get(ctx, filesRef(of.Config.Repo, of))
+// previous returns the image that `last` names for the same platform, or cache.ErrNotFound.
+func (p packer) previous(ctx context.Context, platform v1.Platform) (*pack.Previous, error) {
+	last, err := target.First(p.Registries, func(registry string) (*cache.Image, error) {
+		return p.Registry.GetFor(ctx, p.target.In(registry).Last(), platform)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return pack.ReadList(ctx, stored)
-}
-
-// listsOf returns the file lists that a registry has for an image, which is about to get another digest.
-func (p packer) listsOf(ctx context.Context, image *cache.Image) (lists []*pack.List) {
-	if image == nil || !p.target.Packing.Delta {
-		return nil
+	if last.Meta().Key == "" {
+		return nil, cache.ErrNotFound
 	}
-	for _, manifest := range image.Manifests() {
-		var list *pack.List
-		if manifest.Config.Repo != "" {
-			list, _ = p.fileList(ctx, manifest) // Without it, the next image is packed afresh.
-		}
-		lists = append(lists, list)
+	config, err := last.ConfigFile(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return lists
-}
-
-// putLists stores the file list of each platform. They only save work later, so a refusal is no failure.
-func (p Publisher) putLists(ctx context.Context, t target.Target, image *cache.Image, lists []*pack.List) {
-	for i, list := range lists {
-		if list == nil {
-			continue
+	if config.OS != platform.OS || config.Architecture != platform.Architecture {
+		return nil, cache.ErrNotFound
+	}
+	for _, layer := range last.Layers {
+		has, err := p.Registry.HasBlob(ctx, layer.Repo, layer.Digest)
+		if err != nil {
+			return nil, err
 		}
-		of := image.Manifests()[i]
-		stored, err := list.Image()
-		if err == nil {
-			// It names its image, so that two images never share one.
-			stored.Annotations = map[string]string{cache.FilesOf: of.Digest().String()}
-			err = put(ctx, p.Registry, filesRef(t.Ref.Repo, of), stored.Sealed())
-		}
-		if err != nil && ctx.Err() == nil {
-			p.Log.Warnf("%s: its file list is not set: %v", t.ID(), err)
+		if !has {
+			return nil, fmt.Errorf("the registry lacks its layer %s", layer.Digest)
 		}
 	}
-}
-
-func put(ctx context.Context, store cache.Store, ref cache.Ref, image *cache.Image) error {
-	if err := store.Put(ctx, ref.Repo, image); err != nil {
-		return err
-	}
-	return store.Tag(ctx, ref, image)
+	return &pack.Previous{Image: last, DiffIDs: config.RootFS.DiffIDs}, nil
 }

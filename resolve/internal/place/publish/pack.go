@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/pack"
@@ -30,121 +28,150 @@ type packer struct {
 // packed is an image that lacks only its record.
 type packed struct {
 	image      *cache.Image
-	lists      []*pack.List           // for each platform, if it was packed as a delta
-	statements [][]artifact.Statement // for each platform
+	source     *cache.Image         // the packed image that it was made from, if any
+	lists      []*pack.List         // for each platform, if it was packed as a delta
+	statements []artifact.Statement // of its build
 }
 
 // pack packs each platform, and uploads each layer while the next is being packed.
 func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
-	if image, err := p.asItIs(ctx, a); image != nil || err != nil {
-		return packed{image: image, lists: p.listsOf(ctx, image)}, err
+	var result packed
+	if _, unpacked := a.(artifact.Unpacked); !unpacked {
+		source, err := a.Open(ctx)
+		if err != nil {
+			return packed{}, err
+		}
+		asItIs, err := p.takesAsItIs(ctx, source)
+		if asItIs || err != nil {
+			return packed{image: source, source: source}, err
+		}
+		result.source = source
 	}
-	parts, err := artifact.PartsOf(ctx, a)
+
+	images, err := artifact.Images(ctx, a)
 	if err != nil {
 		return packed{}, err
 	}
-	uploads, uploading := p.startUploads(ctx, p.target)
-	options := p.options(uploads)
-	manifests, lists := make([]*cache.Image, len(parts)), make([]*pack.List, len(parts))
-	for n := 0; n < len(parts) && err == nil; n++ {
-		manifests[n], lists[n], err = p.packPart(uploading, n, parts[n], options)
-	}
-	if err := cmp.Or(uploads.wait(), err); err != nil {
+	var manifests []*cache.Image
+	err = p.whileUploading(ctx, p.target, func(ctx context.Context, upload func(cache.Blob)) error {
+		options := packOptions(p.target.Packing, p.dir, upload)
+		for n, image := range images {
+			manifest, list, err := p.packPlatform(ctx, n, image, options)
+			if err != nil {
+				return err
+			}
+			if result.source != nil && len(images) > 1 {
+				manifest.Annotations = result.source.Children[n].Annotations // A part keeps its build.
+				manifest = manifest.Sealed()
+			}
+			if onDisk, ok := image.(artifact.OnDisk); ok {
+				result.statements = onDisk.Statements
+			}
+			manifests = append(manifests, manifest)
+			result.lists = append(result.lists, list)
+		}
+		return nil
+	})
+	if err != nil {
 		return packed{}, err
 	}
-	return packed{image: cache.Combine(manifests), lists: lists}, nil
+	result.image = cache.Combine(manifests)
+	return result, nil
 }
 
-func (p packer) options(uploads *uploads) pack.Options {
-	packing := p.target.Packing
+func packOptions(packing target.Packing, dir string, upload func(cache.Blob)) pack.Options {
 	return pack.Options{
-		Dir: p.dir, Compression: packing.Compression, Legacy: packing.Legacy, Lazy: packing.Lazy, Known: map[v1.Hash]cache.Blob{}, Ready: uploads.add,
+		Dir:         dir,
+		Compression: packing.Compression,
+		Legacy:      packing.Legacy,
+		Lazy:        packing.Lazy,
+		Known:       map[v1.Hash]cache.Blob{},
+		Ready:       upload,
 	}
 }
 
-// asItIs returns an artifact's image if that needs no packing, or else nil.
-func (p packer) asItIs(ctx context.Context, a artifact.Artifact) (*cache.Image, error) {
-	if _, unpacked := a.(artifact.Unpacked); unpacked {
-		return nil, nil
-	}
-	image, err := a.Open(ctx)
-	if err != nil || fits(image, p.target.Packing) {
-		return image, err
+// takesAsItIs reports whether an image that is packed already needs no packing again.
+func (p packer) takesAsItIs(ctx context.Context, image *cache.Image) (bool, error) {
+	if fits(image, p.target.Packing) {
+		return true, nil
 	}
 	// What a script has pushed under the tag is the image, in whatever form.
-	if digest, err := p.Registry.Head(ctx, p.target.Ref); err == nil && digest == image.Digest() {
-		return image, nil
-	} else if !errors.Is(err, cache.ErrNotFound) {
-		return nil, err
+	digest, err := p.Registry.Head(ctx, p.target.Ref)
+	if errors.Is(err, cache.ErrNotFound) {
+		return false, nil
 	}
-	return nil, nil
+	return digest == image.Digest(), err
 }
 
-// fits reports whether an image that is packed already can be published as it is.
 func fits(image *cache.Image, packing target.Packing) bool {
-	first := image.Manifests()[0]
 	hasZstd := slices.ContainsFunc(image.Blobs(), func(blob cache.Blob) bool { return blob.Compression() == cache.Zstd })
+	inRegistry := image.Manifests()[0].Config.Repo != ""
 	switch {
-	case packing.Legacy && first.MediaType != types.DockerManifestSchema2:
+	case hasZstd && packing.Compression != cache.Zstd:
 		return false
-	case hasZstd && packing.Compression != cache.Zstd || packing.Lazy && !isLazy(image):
+	case packing.Legacy && !hasDockerTypes(image):
 		return false
+	case packing.Lazy && !isLazy(image):
+		return false
+	default:
+		return inRegistry || !packing.Delta // What a registry has is mounted, which beats any delta.
 	}
-	return !packing.Delta || first.Config.Repo != "" // What a registry has is mounted, which beats any delta.
 }
 
-func (p packer) packPart(ctx context.Context, n int, part artifact.Part, options pack.Options) (*cache.Image, *pack.List, error) {
-	outline, err := part.Outline(ctx)
+// packPlatform also returns the file list of a delta.
+func (p packer) packPlatform(
+	ctx context.Context, n int, image artifact.PlatformImage, options pack.Options,
+) (*cache.Image, *pack.List, error) {
+	outline, err := image.Outline(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	baseLayers, delta := p.offerBase(ctx, n, part, outline, options), p.target.Packing.Delta
-	previous, err := p.previous(ctx, outline.Platform)
-	if err != nil && delta && ctx.Err() == nil {
-		p.Log.Warnf("%s: packing afresh, because the previous image cannot be read: %v", p.target.ID(), err)
-	} else if previous != nil {
-		for i, diffID := range previous.DiffIDs {
-			options.Offer(diffID, previous.Image.Layers[i])
-		}
+	baseLayers := p.offerBase(ctx, n, image, outline, options)
+	previous := p.offerPrevious(ctx, outline.Platform, options)
+	if _, inEngine := image.(artifact.InEngine); inEngine {
+		p.Log.Infof("%s: reading it out of the engine", p.target)
 	}
-	if _, inEngine := part.(artifact.InEngine); inEngine {
-		p.Log.Infof("%s: reading it out of the engine", p.target.ID())
+	if !p.target.Packing.Delta {
+		manifest, err := artifact.PackAsBuilt(ctx, image, options)
+		return manifest, nil, err
 	}
-	layers, err := part.Read(ctx, options, !delta)
+	layers, err := image.Read(ctx, options, false)
 	if err != nil {
 		return nil, nil, err
 	}
-	if delta {
-		packed, err := p.packDelta(ctx, layers, baseLayers, previous, options)
-		return packed.Image, packed.List, err
-	}
-	manifest, err := pack.AsBuilt(ctx, layers, options)
-	return manifest, nil, err
+	delta, err := p.packDelta(ctx, layers, baseLayers, previous, options)
+	return delta.Image, delta.List, err
 }
 
-// offerBase offers the blobs of the layers that a part has from its base, and returns how many layers those are.
-func (p packer) offerBase(ctx context.Context, n int, part artifact.Part, outline artifact.Outline, options pack.Options) (baseLayers int) {
-	var named string
+// offerBase offers the blobs of the layers that an image has from its base, and returns how many layers those are.
+func (p packer) offerBase(
+	ctx context.Context, n int, image artifact.PlatformImage, outline artifact.Outline, options pack.Options,
+) (baseLayers int) {
+	var named []string
 	if builds := p.target.Recipe.Builds; n < len(builds) {
-		if named = p.target.BaseOf(builds[n]); named == "" {
+		named = p.target.RootOf(builds[n])
+		if named == nil {
 			return 0
 		}
+
 	}
-	inEngine, _ := part.(artifact.InEngine)
+	inEngine, _ := image.(artifact.InEngine)
 	for _, from := range p.Bases.Under(ctx, named, inEngine.Image, outline.Platform, outline.DiffIDs) {
 		shared := from.SharedWith(outline.DiffIDs)
 		for i, blob := range from.Blobs[:min(shared, len(from.Blobs))] {
-			options.Offer(outline.DiffIDs[i], marked(blob, p.target.Ref))
+			options.Offer(outline.DiffIDs[i], markedAsMounted(blob, p.target.Ref))
 		}
 		baseLayers = max(baseLayers, shared)
 	}
 	return baseLayers
 }
 
-// marked notes on a layer that ref's registry holds it for another repository too, so deleting it frees nothing.
-func marked(layer cache.Blob, ref cache.Ref) cache.Blob {
+// markedAsMounted notes on a layer that ref's registry holds it for another repository too, so that deleting it frees
+// nothing.
+func markedAsMounted(layer cache.Blob, ref cache.Ref) cache.Blob {
 	host, _, _ := strings.Cut(ref.Repo, "/")
-	if repo, sameRegistry := strings.CutPrefix(layer.Repo, host+"/"); sameRegistry && layer.Annotations[cache.MountedFrom] == "" {
+	repo, sameRegistry := strings.CutPrefix(layer.Repo, host+"/")
+	if sameRegistry && layer.Annotations[cache.MountedFrom] == "" {
 		annotations := map[string]string{cache.MountedFrom: repo}
 		maps.Copy(annotations, layer.Annotations)
 		layer.Annotations = annotations

@@ -1,16 +1,12 @@
-// Package publish writes an image to a registry: its layers or a delta, its tag, and what goes with it.
-// It knows nothing of how the image was made.
+// Package publish takes an image to a registry: it packs and uploads its layers or a delta, and decides which tags it
+// gets. It also promotes, repacks and rolls back. It knows nothing of how the image was made.
 package publish
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
-
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
@@ -24,45 +20,59 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
-// Checkout is what a publisher needs to know of the project. It is safe for concurrent use.
-type Checkout interface {
+// Project is what a publisher needs to know of the project. It is safe for concurrent use.
+type Project interface {
 	Origin(context.Context) target.Origin
-	// Record returns what the checkout has to say of an image of the target.
-	Record(context.Context, target.Target) (cache.Meta, error)
-	// Aliases returns the target's extra tags, and patterns for those that other commits give it.
-	Aliases(context.Context, target.Target) (tags, patterns []string, err error)
+	// OnMainline reports whether the checkout is known to be neither a pull request nor a side branch.
+	OnMainline(context.Context) bool
+	// Meta returns what the checkout has to say of an image of the target.
+	Meta(context.Context, target.Target) (cache.Meta, error)
+	// Aliases returns the target's extra tags.
+	Aliases(context.Context, target.Target) ([]string, error)
 	// Annotations returns those that the target is to have beside its record.
 	Annotations(context.Context, target.Target) (map[string]string, error)
 	// TreeTag returns git's hash of the target's folder, and the files in which the folder differs from that.
 	TreeTag(context.Context, target.Target) (hash string, differing []string, err error)
+	// Trees opens git's objects. The caller closes them.
+	Trees(context.Context) target.Trees
 }
 
 // Publisher is safe for concurrent use.
 type Publisher struct {
-	Registry *registry.Client
-	Checkout Checkout
-	Bases    *base.Finder
-	Tiers    []string // the other registries whose images a delta may go on top of
-	Dir      cachedir.Dir
-	Log      *ui.Log
+	Registry   *registry.Client
+	Registries target.Registries // whose images a delta may go on top of
+	Project    Project
+	Bases      *base.Finder
+	// Gate is entered by all that moves tags but Put, whose caller has entered it.
+	Gate flow.Gate
+	Dir  cachedir.Dir
+	Log  *ui.Log
+}
 
-	LeaseTimeout time.Duration
-	// Refreshing makes a hit move the tags that a refresh which was killed has left on the image before.
-	Refreshing bool
+func (p Publisher) repo(name string) published.Repo {
+	return published.Repo{Client: p.Registry, Name: name, Log: p.Log}
+}
+
+// move is published.Repo.Move, with git to tell which hashes are trees.
+func (p Publisher) move(ctx context.Context, ref cache.Ref, move published.Move) (flow.Found, error) {
+	repo := p.repo(ref.Repo)
+	if move.From != nil {
+		repo.Trees = p.Project.Trees(ctx)
+		defer repo.Trees.Close()
+	}
+	move.Tag = ref.Tag
+	digest, err := repo.Move(ctx, move)
+	found := flow.Found{Ref: ref, Digest: digest.String(), New: digest == move.To.Digest()}
+	if found.New && move.From != nil && move.From.Meta().Key != "" && move.Why != published.Repack {
+		found.Replaced = move.From.Digest().String()
+	}
+	return found, err
 }
 
 // CheckPut finds out before a build whether its image could be published.
 func (p Publisher) CheckPut(ctx context.Context, t target.Target) error {
-	if tag := cache.ParseTag(t.Ref.Tag); tag.Kind == cache.TreeTag && t.Packing.Legacy {
-		hash, differing, err := p.Checkout.TreeTag(ctx, t)
-		switch {
-		case err != nil:
-			return err
-		case len(differing) > 0:
-			return fault.Invalid("a git-tree tag stands for the commit, and the folder differs from that in %s: commit, or pass --no-push", ui.Abridge(differing, ", "))
-		case hash != tag.ID:
-			return fault.Invalid("%s is the tag of another tree than this checkout's, %s, so nothing built here may take it", t.Ref, hash)
-		}
+	if err := p.checkTreeTag(ctx, t); err != nil {
+		return err
 	}
 	err := p.Registry.CheckPush(ctx, t.Ref.Repo)
 	if registry.IsDenied(err) {
@@ -71,14 +81,31 @@ func (p Publisher) CheckPut(ctx context.Context, t target.Target) error {
 	return err
 }
 
-// Put writes the blobs, then the manifest under its tag, and returns what the tag is then read to name.
+// checkTreeTag refuses to publish under a tree's hash what was not built from that tree.
+func (p Publisher) checkTreeTag(ctx context.Context, t target.Target) error {
+	inTag, isTreeTag := t.TreeHash()
+	if !isTreeTag || !t.Packing.Legacy {
+		return nil
+	}
+	hash, differing, err := p.Project.TreeTag(ctx, t)
+	switch {
+	case err != nil:
+		return err
+	case len(differing) > 0:
+		return fault.Invalid("a git-tree tag stands for the commit, and the folder differs from that in %s: "+
+			"commit, or pass --no-push", ui.Abridge(differing, ", "))
+	case hash != inTag:
+		return fault.Invalid("%s is the tag of another tree than this checkout's, %s, so nothing built here may take it",
+			t.WholeRef(), hash)
+	}
+	return nil
+}
+
+// Put publishes an image with all its tags, and returns what the target's reference is then read to name.
+// The caller holds the key's gate.
 func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact, mode flow.Mode) (flow.Found, error) {
 	started := time.Now()
 	if err := t.Admit(a.Meta().Key); err != nil {
-		return flow.Found{}, err
-	}
-	meta, err := p.record(ctx, t, a.Meta())
-	if err != nil {
 		return flow.Found{}, err
 	}
 	dir, err := p.Dir.NewScratch()
@@ -86,131 +113,100 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 		return flow.Found{}, err
 	}
 	defer dir.Remove()
-	packed, err := packer{p, t, meta, mode, dir.Path}.pack(ctx, a)
+
+	meta, err := p.meta(ctx, t, a.Meta())
 	if err != nil {
 		return flow.Found{}, err
 	}
-	if packed.statements, err = p.statementsOf(ctx, t, a); err != nil {
-		return flow.Found{}, err
-	}
-	own, err := p.Checkout.Annotations(ctx, t)
+	packed, err := packer{Publisher: p, target: t, meta: meta, mode: mode, dir: dir.Path}.pack(ctx, a)
 	if err != nil {
 		return flow.Found{}, err
 	}
+	tags, err := p.tagsOfNew(ctx, t, meta)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	annotations, err := p.Project.Annotations(ctx, t)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	meta.Aliases = published.ExactPatterns(recordable(append(slices.Clone(tags), t.Ref.Tag)))
 	meta.Published = time.Now()
-	image := annotated(packed.image, own).Annotated(meta)
-	found, err := p.write(ctx, t, image, packed, a, mode)
-	if registry.IsUnsupported(err) && image.Manifests()[0].MediaType == types.DockerManifestSchema2 {
-		p.Log.Infof("%s: the registry refuses Docker's own media types, so it gets OCI's", t.ID())
-		found, err = p.write(ctx, t, asOCI(image), packed, a, mode)
+	image := withAnnotations(packed.image, annotations).Annotated(meta)
+
+	found, err := p.write(ctx, t, image, packed, tags, mode)
+	if registry.IsUnsupported(err) && hasDockerTypes(image) {
+		p.Log.Infof("%s: the registry refuses Docker's own media types, so it gets OCI's", t)
+		found, err = p.write(ctx, t, withOCITypes(image), packed, tags, mode)
 	}
-	if err == nil && found.New {
-		p.Log.Infof("%s: published %s in %s", t.ID(), ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
+	if err == nil && found.New && !t.HasParts() {
+		p.Log.Infof("%s: published %s in %s", t, ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
 	}
 	return found, err
 }
 
-func asOCI(image *cache.Image) *cache.Image {
-	oci := *image
-	oci.MediaType, oci.Config.MediaType, oci.Layers, oci.Children = types.OCIManifestSchema1, types.OCIConfigJSON, slices.Clone(image.Layers), nil
-	for i := range oci.Layers {
-		oci.Layers[i].MediaType = types.OCILayer
-	}
-	for _, child := range image.Children {
-		oci.MediaType, oci.Children = types.OCIImageIndex, append(oci.Children, asOCI(child))
-	}
-	return oci.Sealed()
-}
-
-func (p Publisher) write(ctx context.Context, t target.Target, image *cache.Image, packed packed, a artifact.Artifact, mode flow.Mode) (flow.Found, error) {
-	if err := p.Registry.Put(ctx, t.Ref.Repo, image); err != nil {
-		return flow.Found{}, err
-	}
-	if err := p.attest(ctx, t.Ref.Repo, image, packed.statements); err != nil {
-		return flow.Found{}, err
-	}
-	replaced, err := p.setTag(ctx, t.Ref, image, a, mode)
+// meta joins what this checkout says of an image with what only its build knew.
+func (p Publisher) meta(ctx context.Context, t target.Target, made cache.Meta) (cache.Meta, error) {
+	meta, err := p.Project.Meta(ctx, t)
 	if err != nil {
-		return flow.Found{}, err
+		return cache.Meta{}, err
 	}
-	digest, err := p.Registry.Head(ctx, t.Ref)
-	if err != nil {
-		return flow.Found{}, fault.Registry("reading back %s: %s", t.Ref, err.Error())
-	}
-	found := flow.Found{Ref: t.Ref, Digest: digest.String(), New: digest == image.Digest()}
-	if !found.New {
-		p.Log.Infof("%s: the registry has this key's image already, so that one stands", t.ID())
-		return found, nil
-	}
-	found.Replaced = replaced
-	p.putLists(ctx, t, image, packed.lists)
-	return found, nil
-}
-
-// annotated gives an image with no record the annotations of the config. One that is copied keeps those that it has.
-func annotated(image *cache.Image, own map[string]string) *cache.Image {
-	if len(own) == 0 || image.Meta().Key != "" {
-		return image
-	}
-	with := *image
-	with.Annotations, with.Children = maps.Clone(own), nil
-	maps.Copy(with.Annotations, image.Annotations)
-	for _, child := range image.Children {
-		with.Children = append(with.Children, annotated(child, own))
-	}
-	return with.Sealed()
-}
-
-// record joins what this checkout says of an image with what only its build knew.
-func (p Publisher) record(ctx context.Context, t target.Target, made cache.Meta) (cache.Meta, error) {
-	meta, err := p.Checkout.Record(ctx, t)
-	meta.Inputs, meta.Built, meta.Parents = made.Inputs, made.BuildTime(), made.Parents
+	meta.Inputs = made.Inputs
+	meta.Built = made.BuildTime()
+	meta.Parents = made.Parents
 	if made.Built.IsZero() { // The first release recorded every arg in clear.
 		meta.Inputs = t.Inputs.SummaryShowing(func(_, _ string) bool { return false })
 	}
-	return meta, err
+	return meta, nil
 }
 
-// setTag looks again just before it writes, and leaves alone an image that someone else has published meanwhile.
-// It returns the digest that it has replaced, if any.
-func (p Publisher) setTag(ctx context.Context, ref cache.Ref, image *cache.Image, a artifact.Artifact, mode flow.Mode) (string, error) {
-	raw, err := p.Registry.Manifest(ctx, ref)
-	address, _ := artifact.Address(a)
+// write looks at the reference again, and leaves alone an image that someone else has published meanwhile.
+func (p Publisher) write(
+	ctx context.Context, t target.Target, image *cache.Image, packed packed, tags []string, mode flow.Mode,
+) (flow.Found, error) {
+	current, err := p.repo(t.Ref.Repo).Current(ctx, t.Ref.Tag)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	attachments, err := p.newAttachments(ctx, t, image, packed)
+	if err != nil {
+		return flow.Found{}, err
+	}
+	move := published.Move{From: current, To: image, Source: packed.source, Attach: attachments, Tags: tags}
+
 	switch {
-	case errors.Is(err, cache.ErrNotFound):
-		if err = p.Registry.Tag(ctx, ref, image); err != nil {
-			if _, again := p.Registry.Head(ctx, ref); again == nil {
-				return "", nil // Tags are immutable, and we lost the race.
-			}
-		}
-		return "", err
-	case err != nil:
-		return "", err
-	case address == ref.At(cache.Hash(raw)): // A script has pushed it, with no record.
-		if err := p.Registry.Tag(ctx, ref, image); err != nil {
-			p.Log.Warnf("%s records no key, so `imgkey pull` will refuse it: %v", ref, err)
-		}
-		return "", nil
+	case current == nil:
+		move.Why = published.Publish
+	case packed.source != nil && packed.source.Digest() == current.Digest():
+		return p.record(ctx, t, move)
 	case mode == flow.KeepFirst:
-		return "", nil
+		p.Log.Infof("%s: the registry has this key's image already, so that one stands", t)
+		return flow.Found{Ref: t.Ref, Digest: current.Digest().String()}, nil
+	case sameParts(current, image):
+		return flow.Found{Ref: t.Ref, Digest: current.Digest().String()}, nil // Another machine has joined them.
+	default:
+		move.Why = published.Refresh
 	}
-	return cache.Hash(raw).String(), p.displace(ctx, ref, raw, image)
+	found, err := p.move(ctx, t.Ref, move)
+	if err == nil && !found.New {
+		p.Log.Infof("%s: the registry has this key's image already, so that one stands", t)
+	}
+	return found, err
 }
 
-// displace moves a tag to a newer image. The way back is written first, so that no kill can lose it.
-func (p Publisher) displace(ctx context.Context, ref cache.Ref, old []byte, image *cache.Image) error {
-	published.KeepInSight(ctx, p.Registry, ref, old, p.Log)
-	if doc, _ := cache.ParseDocument(old); cache.ReadMetaWithoutInputs(doc.Annotations).Key == image.Meta().Key {
-		err := errors.Join(
-			published.Edit(ctx, p.Registry, ref.At(cache.Hash(old)), func(n *published.Note) { n.ReplacedAt = time.Now() }),
-			published.Edit(ctx, p.Registry, ref.At(image.Digest()), func(n *published.Note) { n.Replaces, n.Restored = cache.Hash(old).String(), time.Time{} }),
-		)
-		if err != nil {
-			p.Log.Warnf("`imgkey rollback` will not find the image that %s had: %v", ref, err)
-		}
+// record gives its record to an image that a script has pushed with none.
+func (p Publisher) record(ctx context.Context, t target.Target, move published.Move) (flow.Found, error) {
+	move.Why = published.Repack
+	found, err := p.move(ctx, t.Ref, move)
+	if registry.IsRefused(err) && !found.New {
+		p.Log.Warnf("%s records no key, so `imgkey pull` will refuse it: %v", t.Ref, err)
+		return found, nil
 	}
-	if err := p.Registry.Tag(ctx, ref, image); err != nil {
-		return fmt.Errorf("%w\nwhere tags are immutable, an image cannot be replaced: delete it first", err)
-	}
-	return nil
+	return found, err
+}
+
+func sameParts(a, b *cache.Image) bool {
+	return a.Children != nil && slices.EqualFunc(a.Children, b.Children, func(x, y *cache.Image) bool {
+		return x.Digest() == y.Digest()
+	})
 }

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync/atomic"
@@ -14,60 +15,62 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
-// uploads sends an image's layers in the background, each once. It is not safe for concurrent use.
-type uploads struct {
-	put      func(cache.Blob) error
-	running  *errgroup.Group
-	begun    map[v1.Hash]bool
-	progress *ui.Progress
-}
+// whileUploading calls pack with a function that sends a layer in the background, each once, and waits for them all.
+// The context that pack gets ends when an upload fails.
+func (p Publisher) whileUploading(
+	ctx context.Context, t target.Target, pack func(ctx context.Context, upload func(cache.Blob)) error,
+) error {
+	progress := p.Log.Progress("publishing " + t.String())
+	defer progress.End()
+	uploads, ctx := errgroup.WithContext(ctx)
+	uploads.SetLimit(registry.Uploads)
 
-// startUploads also returns a context that ends when an upload fails. The caller must call wait.
-func (p Publisher) startUploads(ctx context.Context, t target.Target) (*uploads, context.Context) {
-	running, ctx := errgroup.WithContext(ctx)
-	running.SetLimit(registry.Uploads)
-	return &uploads{
-		put:     func(layer cache.Blob) error { return p.Registry.PutBlob(ctx, t.Ref.Repo, layer) },
-		running: running, begun: map[v1.Hash]bool{}, progress: p.Log.Progress("publishing " + t.ID()),
-	}, ctx
-}
-
-func (u *uploads) add(layer cache.Blob) {
-	if u.begun[layer.Digest] {
-		return
-	}
-	u.begun[layer.Digest] = true
-	u.progress.Expect(layer.Size)
-	u.running.Go(func() error {
-		var shown atomic.Int64 // of this layer, by its latest attempt
-		show := func(sent int64) { u.progress.Advance(sent - shown.Swap(sent)) }
-		defer show(layer.Size)
-		open := layer.Open
-		layer.Open = func(ctx context.Context) (io.ReadCloser, error) {
-			content, err := open(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return &sending{ReadCloser: content, show: show}, nil
+	begun := map[v1.Hash]bool{}
+	packErr := pack(ctx, func(layer cache.Blob) {
+		if begun[layer.Digest] {
+			return
 		}
-		return u.put(layer)
+		begun[layer.Digest] = true
+		progress.Expect(layer.Size)
+		uploads.Go(func() error {
+			meter := &meter{progress: progress}
+			defer meter.show(layer.Size)
+			return p.Registry.PutBlob(ctx, t.Ref.Repo, meter.watch(layer))
+		})
 	})
+	uploadErr := uploads.Wait()
+	return cmp.Or(uploadErr, packErr) // A failed upload is what has stopped the packing.
 }
 
-func (u *uploads) wait() error {
-	defer u.progress.End()
-	return u.running.Wait()
+// meter shows how far the latest attempt to send one layer has come.
+type meter struct {
+	progress *ui.Progress
+	shown    atomic.Int64
 }
 
-type sending struct {
+func (m *meter) show(sent int64) { m.progress.Advance(sent - m.shown.Swap(sent)) }
+
+func (m *meter) watch(layer cache.Blob) cache.Blob {
+	open := layer.Open
+	layer.Open = func(ctx context.Context) (io.ReadCloser, error) {
+		content, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &meteredReader{ReadCloser: content, meter: m}, nil
+	}
+	return layer
+}
+
+type meteredReader struct {
 	io.ReadCloser
-	sent int64
-	show func(sent int64)
+	meter *meter
+	sent  int64
 }
 
-func (s *sending) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	s.sent += int64(n)
-	s.show(s.sent)
+func (r *meteredReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	r.sent += int64(n)
+	r.meter.show(r.sent)
 	return n, err
 }

@@ -1,87 +1,143 @@
-// Package published has what belongs to an image in a registry.
 package published
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/hashing"
 )
 
-// annotation holds a note as JSON. It is a stored format: see docs/how-it-works/formats.md.
-const annotation = "imgkey.note"
+// annotationHistory holds a History as JSON. It is a stored format: see docs/how-it-works/formats.md.
+const annotationHistory = "imgkey.note"
 
-// Note is about one manifest or index.
-type Note struct {
+// History is what is learnt of a manifest or an index after its publish. It is kept in notes beside the image, whose
+// own annotations cannot change without changing its digest.
+//
+// Only the holder of the key's gate writes the main note. A hit writes side notes, so that neither loses what the
+// other wrote.
+type History struct {
 	Of      v1.Hash  `json:"of"`
-	Aliases []string `json:"aliases,omitempty"` // regular expressions for the extra tags that hits gave it
+	Aliases []string `json:"aliases,omitempty"` // regular expressions for the tags that imgkey gave it later
 
 	Replaces   string    `json:"replaces,omitempty"`  // the digest whose tag it took in a refresh
 	ReplacedAt time.Time `json:"replacedAt,omitzero"` // when it lost its own
 	Restored   time.Time `json:"restored,omitzero"`   // when a rollback gave that back
 }
 
-// Parse reads a manifest's annotations, and reports whether they are a note's.
-func Parse(annotations map[string]string) (n Note, ok bool) {
-	err := json.Unmarshal([]byte(annotations[annotation]), &n)
-	return n, err == nil && n.Of.Hex != ""
+func parseHistory(annotations map[string]string) (History, bool) {
+	var history History
+	err := json.Unmarshal([]byte(annotations[annotationHistory]), &history)
+	return history, err == nil && history.Of.Hex != ""
 }
 
-// HistoryRef returns where the note on an image is. The image is given by its digest.
-func HistoryRef(image cache.Ref) cache.Ref {
-	digest, _ := v1.NewHash(image.Tag) // The caller has it from a manifest.
-	return image.With(cache.Tag{Kind: cache.NoteTag, ID: digest.Hex}.String())
+func (h History) manifest() *cache.Image {
+	text, _ := json.Marshal(h) // It holds only strings and times.
+	return cache.SideObject(map[string]string{annotationHistory: string(text)})
 }
 
-// Read returns the note on an image, which is given by its digest. It is empty if there is none.
-func Read(ctx context.Context, client *registry.Client, image cache.Ref) (Note, error) {
-	stored, err := client.Get(ctx, HistoryRef(image))
+func mainNote(image v1.Hash) string { return cache.Tag{Kind: cache.NoteTag, ID: image.Hex}.String() }
+
+// notePrefix starts the tag of each note on an image. It leaves room for a side note's topic.
+func notePrefix(image v1.Hash) string {
+	return cache.Tag{Kind: cache.NoteTag, ID: image.Hex[:32]}.String()
+}
+
+func sideNote(image v1.Hash, topic string) string {
+	return notePrefix(image) + hashing.Key(hashing.Text(topic)).Hex()[:8]
+}
+
+// History reads an image's main note. It is empty if there is none.
+func (r Repo) History(ctx context.Context, image v1.Hash) (History, error) {
+	history, _, err := r.readNote(ctx, mainNote(image))
+	return history, err
+}
+
+// readNote also returns the note's digest, which is the zero hash if there is none.
+func (r Repo) readNote(ctx context.Context, tag string) (History, v1.Hash, error) {
+	note, err := r.Top(ctx, tag)
 	if errors.Is(err, cache.ErrNotFound) {
-		return Note{}, nil
-	} else if err != nil {
-		return Note{}, err
+		return History{}, v1.Hash{}, nil
 	}
-	n, _ := Parse(stored.Annotations)
-	return n, nil
+	if err != nil {
+		return History{}, v1.Hash{}, err
+	}
+	history, _ := parseHistory(note.Annotations)
+	return history, note.Digest(), nil
 }
 
-// Edit changes the note on an image, which is given by its digest.
-func Edit(ctx context.Context, client *registry.Client, image cache.Ref, change func(*Note)) error {
-	var n Note
-	old, err := client.Get(ctx, HistoryRef(image))
-	if err == nil {
-		n, _ = Parse(old.Annotations)
-	} else if !errors.Is(err, cache.ErrNotFound) {
-		return err
-	}
-	if n.Of, err = v1.NewHash(image.Tag); err != nil {
-		return err
-	}
-	change(&n)
-	text, err := json.Marshal(n)
+func (r Repo) editNote(ctx context.Context, tag string, image v1.Hash, change func(*History)) error {
+	history, old, err := r.readNote(ctx, tag)
 	if err != nil {
 		return err
 	}
-	// Some registries refuse a manifest with no layer.
-	manifest := cache.Image{
-		MediaType: types.OCIManifestSchema1, Annotations: map[string]string{annotation: string(text)},
-		Config: cache.BytesBlob(types.OCIConfigJSON, []byte("{}")),
-		Layers: []cache.Blob{cache.BytesBlob(types.OCIUncompressedLayer, make([]byte, 1024))},
-	}.Sealed()
-	if err := client.Put(ctx, image.Repo, manifest); err != nil {
+	change(&history)
+	history.Of = image
+	return r.rewrite(ctx, tag, old, history.manifest())
+}
+
+// laterAliases returns the aliases in all notes on an image. tags are those of the repository.
+func (r Repo) laterAliases(ctx context.Context, image v1.Hash, tags []string) ([]string, error) {
+	var aliases []string
+	for _, tag := range tags {
+		if !strings.HasPrefix(tag, notePrefix(image)) {
+			continue
+		}
+		history, _, err := r.readNote(ctx, tag)
+		if err != nil {
+			return nil, err
+		}
+		aliases = append(aliases, history.Aliases...)
+	}
+	return aliases, nil
+}
+
+// The topics of side notes.
+const (
+	aliasesTopic = "aliases"
+	repackTopic  = "repack refused"
+)
+
+// noteAliases records that imgkey gave an image these tags on a hit. Where the note for them cannot be rewritten, or
+// another hit has just overwritten it, they get a note of their own.
+func (r Repo) noteAliases(ctx context.Context, image v1.Hash, tags []string) error {
+	patterns := ExactPatterns(tags)
+	add := func(history *History) { history.Aliases = union(history.Aliases, patterns) }
+
+	shared := sideNote(image, aliasesTopic)
+	err := r.editNote(ctx, shared, image, add)
+	if err == nil {
+		var kept History
+		kept, _, err = r.readNote(ctx, shared)
+		if len(union(kept.Aliases, patterns)) == len(kept.Aliases) {
+			return err
+		}
+	}
+	if err != nil && (registry.IsDenied(err) || !registry.IsRefused(err)) {
 		return err
 	}
-	if err := client.Tag(ctx, HistoryRef(image), manifest); err != nil {
-		return err
-	}
-	if old != nil && old.Digest() != manifest.Digest() {
-		_ = client.Delete(ctx, image.Repo, old.Digest()) // Who may push often may not delete, and it is a few bytes.
-	}
-	return nil
+	return r.editNote(ctx, sideNote(image, strings.Join(tags, " ")), image, add)
+}
+
+// RefusedRepack reports whether the registry has refused to give an image's tag to another form of it.
+func (r Repo) RefusedRepack(ctx context.Context, image v1.Hash) (bool, error) {
+	note, err := r.head(ctx, sideNote(image, repackTopic))
+	return note != v1.Hash{}, err
+}
+
+func (r Repo) noteRefusedRepack(ctx context.Context, image v1.Hash) error {
+	return r.put(ctx, sideNote(image, repackTopic), History{Of: image}.manifest())
+}
+
+func union(a, b []string) []string {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -33,6 +33,8 @@ type Image struct {
 	Refused error
 	// Credentials returns its secrets and SSH agents. bake insists that they exist, so only a build asks.
 	Credentials func(context.Context) (secrets, ssh []string, err error)
+	// Reads returns the files on disk and the shell's variables that its description may have come from.
+	Reads func() (files, variables []string)
 }
 
 // Reader reads one checkout or commit.
@@ -41,6 +43,7 @@ type Reader struct {
 	Read func(path string) ([]byte, error)
 	// Commit is true if the files are not really on disk.
 	Commit bool
+	Env    Env
 	Memo   *Memo
 }
 

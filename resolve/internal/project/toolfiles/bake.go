@@ -66,6 +66,7 @@ func (e evaluation) images(ctx context.Context) (images []Image, err error) {
 		if t := targets[name]; isParent[name] || e.isImage(name, t) {
 			image := e.image(name, t, compose)
 			image.Credentials = func(ctx context.Context) (_, _ []string, _ error) { return e.credentials(ctx, name) }
+			image.Reads = e.reads
 			images = append(images, image)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -60,7 +59,8 @@ func (r Reader) devContainer(ctx context.Context, file string) ([]Image, error) 
 	}
 	dir := filepath.Dir(file)
 	if settings.DockerComposeFile == nil {
-		image, err := settings.image(file)
+		image, err := settings.image(file, r.Env)
+		image.Reads = func() (files, variables []string) { return []string{file}, r.Env.namedIn(content) }
 		image.Refused = cmp.Or(refused, image.Refused)
 		return []Image{image}, err
 	}
@@ -77,13 +77,13 @@ func (r Reader) devContainer(ctx context.Context, file string) ([]Image, error) 
 	return images, err
 }
 
-func (d devContainerFile) image(file string) (Image, error) {
+func (d devContainerFile) image(file string, env Env) (Image, error) {
 	dir, name := filepath.Dir(file), "devcontainer"
 	workspace, _, _ := strings.Cut(file, "/.devcontainer")
 	if filepath.Base(filepath.Dir(dir)) == ".devcontainer" {
 		name += "-" + nameOf(filepath.Base(dir))
 	}
-	expand := func(value string) string { return expandVariables(value, workspace) }
+	expand := func(value string) string { return expandVariables(value, workspace, env) }
 	dockerfile := cmp.Or(d.Build.Dockerfile, d.DockerFile)
 	if dockerfile == "" {
 		return Image{}, fault.Invalid("%s builds no image: it has neither `build.dockerfile` nor `dockerComposeFile`", file)
@@ -114,11 +114,11 @@ func (d devContainerFile) image(file string) (Image, error) {
 }
 
 // expandVariables knows those that exist before there is a container.
-func expandVariables(value, workspace string) string {
+func expandVariables(value, workspace string, env Env) string {
 	return regexp.MustCompile(`\$\{[^}]*\}`).ReplaceAllStringFunc(value, func(variable string) string {
 		switch parts := append(strings.SplitN(variable[2:len(variable)-1], ":", 3), "", ""); parts[0] {
 		case "localEnv", "env":
-			if value, set := os.LookupEnv(parts[1]); set {
+			if value, set := env.Lookup(parts[1]); set {
 				return value
 			}
 			return parts[2]

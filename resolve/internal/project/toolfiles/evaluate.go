@@ -62,7 +62,7 @@ func (e evaluation) print(ctx context.Context, root string, args ...string) (pri
 	}
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, command[0], append(command[1:], args...)...)
-	cmd.Dir, cmd.Stderr = root+e.dir, &complaint
+	cmd.Dir, cmd.Stderr, cmd.Env = root+e.dir, &complaint, e.Env
 	out, err := cmd.Output()
 	if said := strings.TrimSpace(complaint.String()); err != nil {
 		if strings.Contains(said, "is not a docker command") || strings.Contains(said, "unknown flag: --progress") {
@@ -97,7 +97,7 @@ func (e evaluation) evaluate(ctx context.Context) (printed, error) {
 		return e.print(ctx, "", args...)
 	}
 	contents := e.mentioned()
-	id := hashing.Text(fmt.Sprintf("%q %q %q", e.dir, e.files, contents))
+	id := hashing.Text(fmt.Sprintf("%q %q %q %q", e.dir, e.files, contents, e.Env))
 	once, _ := e.Memo.printed.LoadOrStore(id, sync.OnceValues(func() (printed, error) {
 		root := scratch + "/commit"
 		err := os.MkdirAll(root+e.dir, 0o700)
@@ -138,6 +138,15 @@ func (e evaluation) mentioned() map[string][]byte {
 		visit(file)
 	}
 	return contents
+}
+
+// reads errs towards too many, since bake does not say what it has read.
+func (e evaluation) reads() (files, variables []string) {
+	for path, content := range e.mentioned() {
+		files = append(files, path)
+		variables = append(variables, e.Env.namedIn(content)...)
+	}
+	return files, variables
 }
 
 // credentials asks the files on disk even for a commit, since what they point to is this machine's.

@@ -1,0 +1,63 @@
+package target
+
+import (
+	"context"
+	"slices"
+
+	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/dockerctx"
+)
+
+// Recipe is how a target is made: by Builds, or else by Script.
+type Recipe struct {
+	Folder string  // its context, on disk
+	Builds []Build // one for each platform
+	Script *Script
+	Attest []string // what BuildKit is to say of the image, as its --attest takes that
+	// Settings finds out what the builder is told beside the key.
+	Settings func(context.Context) (build.Settings, error)
+}
+
+// Build is what BuildKit or the assembler needs for one platform.
+type Build struct {
+	Options    dockerctx.Options
+	Analysis   *dockerctx.Analysis
+	Policy     []byte                // the Dockerfile's .rego file
+	Contexts   []dockerctx.Context   // the main one, then the named folders
+	Selections []dockerctx.Selection // one for each of Contexts
+	Folders    []string              // where each of Contexts is on disk; none for a revision
+	Bases      map[string]string     // the reference to build on, by the name of a base or of a docker-image context
+	Unpinned   []string              // those references as written, unless they have a digest, for the lock
+	Sources    map[string]GitSource  // by the context's name
+	Parents    map[string]int        // an index of the target's Parents, by the context's name
+}
+
+// GitSource is a git repository at its pinned commit.
+type GitSource struct{ Name, URL, Commit string }
+
+// Script is a build script, and what reading it has shown.
+type Script struct {
+	Path    string   // on disk; empty in a revision, where it cannot run
+	Known   bool     // it visibly takes the target's name
+	Names   []string // those that it visibly takes
+	Outside []string // the paths outside its folder that it visibly reads
+	// Overwrites lists the files of its folder that are in the key although it may write them.
+	Overwrites []string
+	// Drops reports whether it may visibly write a file of its folder.
+	Drops func(name string) bool
+	// Changes hashes its inputs again, and says how they differ from those of the key.
+	Changes func(context.Context) ([]string, error)
+}
+
+// RootOf returns the references under which the base or parent that one of its builds starts from may be found.
+// There are none for scratch.
+func (t Target) RootOf(b Build) []string {
+	if n, ok := b.Parents[b.Analysis.Root]; ok {
+		parent := t.Parents[n]
+		return slices.Compact([]string{parent.Ref.String(), parent.WholeRef().String()})
+	}
+	if base, ok := b.Bases[b.Analysis.Root]; ok {
+		return []string{base}
+	}
+	return nil
+}

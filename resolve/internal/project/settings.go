@@ -1,0 +1,125 @@
+package project
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+)
+
+// builderSettings returns all that a builder is told beside the key. Only a build pays for finding it out.
+func (p *Project) builderSettings(ctx context.Context, image *cell) (build.Settings, error) {
+	spec := image.spec
+	labels, err := p.renderLabels(spec.Labels, p.tagData(ctx, image))
+	if err != nil {
+		return build.Settings{}, err
+	}
+	settings := build.Settings{
+		Secrets:   values(spec.Secrets),
+		SSH:       values(spec.SSH),
+		CacheFrom: values(spec.CacheFrom),
+		CacheTo:   values(spec.CacheTo),
+		Network:   spec.Network.Value,
+		ShmSize:   spec.ShmSize.Value,
+		Allow:     values(spec.Allow),
+		AddHost:   values(spec.AddHost),
+		Ulimit:    values(spec.Ulimit),
+		Labels:    labels,
+	}
+	if uncached := values(spec.NoCache); slices.Contains(uncached, config.AllStages) {
+		settings.NoCache = true
+	} else {
+		settings.Uncached = uncached
+	}
+	if credentials := p.adopted.images[image.Name].Credentials; credentials != nil {
+		secrets, ssh, err := credentials(ctx)
+		if err != nil {
+			return build.Settings{}, err
+		}
+		settings.Secrets = append(secrets, settings.Secrets...)
+		settings.SSH = append(ssh, settings.SSH...)
+	}
+	return settings, nil
+}
+
+// attestations returns the values of BuildKit's --attest.
+func attestations(spec config.Image) ([]string, error) {
+	var all []string
+	for _, kind := range []struct {
+		name    string
+		setting config.Text
+	}{{"sbom", spec.SBOM}, {"provenance", spec.Provenance}} {
+		if strings.Contains(kind.setting.Value, "=") {
+			all = append(all, "type="+kind.name+","+kind.setting.Value)
+			continue
+		}
+		on, err := kind.setting.Switch(kind.name)
+		if err != nil {
+			return nil, fmt.Errorf("%w, or BuildKit's options such as mode=max", err)
+		}
+		if on {
+			all = append(all, "type="+kind.name)
+		}
+	}
+	return all, nil
+}
+
+func (p *Project) packing(spec config.Image) (target.Packing, error) {
+	compression := cache.Compression(spec.Compression.Value)
+	lazy, err := spec.Lazy.Switch("lazy")
+	switch {
+	case err != nil:
+		return target.Packing{}, err
+	case lazy && compression == cache.Gzip:
+		return target.Packing{}, spec.Lazy.Errorf(
+			"a lazy image is compressed with zstd: leave out `compression: gzip`, or `lazy`")
+	case !slices.Contains([]cache.Compression{"", cache.Gzip, cache.Zstd}, compression):
+		return target.Packing{}, spec.Compression.Errorf("compression is %q: it takes zstd or gzip", compression)
+	case !slices.Contains([]string{"", "delta", "as-built"}, spec.Layers.Value):
+		return target.Packing{}, spec.Layers.Errorf("layers is %q: it takes delta or as-built", spec.Layers.Value)
+	}
+
+	legacy := p.KeyMode == GitTreeKeys || p.TreeTags
+	// Who has described a Dockerfile to imgkey has read that zstd needs Docker 23. Other users' engines may be any.
+	described := p.Configured() && p.Has(config.FileName) && spec.Script.Value == ""
+	switch {
+	case legacy:
+		compression = cache.Gzip
+	case compression != "":
+	case lazy || described:
+		compression = cache.Zstd
+	default:
+		compression = cache.Gzip
+	}
+	return target.Packing{
+		Compression: compression,
+		Delta:       spec.Layers.Value == "delta",
+		Lazy:        lazy && !legacy,
+		Legacy:      legacy,
+	}, nil
+}
+
+// values drops the empty texts, so that a template can leave an entry out.
+func values(texts []config.Text) []string {
+	var list []string
+	for _, text := range texts {
+		if text.Value != "" {
+			list = append(list, text.Value)
+		}
+	}
+	return list
+}
+
+// texts is for values that come from flags, and so have no line.
+func texts(values []string) []config.Text {
+	var list []config.Text
+	for _, value := range values {
+		list = append(list, config.Text{Value: value})
+	}
+	return list
+}
