@@ -1,0 +1,5 @@
+//go:build testbed && !soak
+
+package model_test
+
+const sequences, sequencesWithEngines = 12, 2
