@@ -64,7 +64,7 @@ linters:
           deny: [*gate, *maker, *place, *publish, *published, *project, *prune, *registry, *index, *engine]
         maker:
           files: ["**/resolve/internal/maker/**", "**/flow/gate/**", "!$test"]
-          deny: [*place, *publish, *project, *prune, *index]
+          deny: [*place, *publish, {pkg: github.com/imgkey/imgkey/resolve/internal/project$}, *prune, *index]
         published:
           files: ["**/place/published/**", "!$test"]
           deny: [*flow, *gate, *maker, *place, *publish, *project, *prune, *index, *engine]

@@ -42,11 +42,14 @@ inputs:
     description: Fail unless this is the tree hash of docker-build-dir.
     required: false
   key-mode:
-    description: content or git-tree. The default is content with an imgkey.yaml, and git-tree without.
+    description: content, the default, or git-tree, which misses a change to a file outside docker-build-dir.
+    required: false
+  inputs:
+    description: Files and folders that the build script reads and imgkey cannot see it read, between spaces.
     required: false
   tree-tag:
-    description: With true and content keys, also set the tree-hash tag, for jobs that still look for it.
-    default: "false"
+    description: With true, also set the tree-hash tag, for jobs that still look for it. It is on where there is no config.
+    required: false
   pull:
     description: With true, bring the image into this runner's engine.
     default: "false"
@@ -136,6 +139,7 @@ runs:
         INPUT_FORCE_PUSH: ${{ inputs.force-push }}
         INPUT_CI_DOCKER_HASH: ${{ inputs.ci-docker-hash }}
         INPUT_KEY_MODE: ${{ inputs.key-mode }}
+        INPUT_INPUTS: ${{ inputs.inputs }}
         INPUT_TREE_TAG: ${{ inputs.tree-tag }}
         INPUT_PULL: ${{ inputs.pull }}
         INPUT_PIN: ${{ inputs.pin }}

@@ -85,8 +85,15 @@ func (a assembly) writeTar(ctx context.Context, tree dockerctx.Tree, w io.Writer
 	archive := tar.NewWriter(w)
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		file := a[name]
-		header := &tar.Header{Name: name, Mode: int64(file.Kind.Mode()), ModTime: dockerctx.StagedTime, Size: file.Stamp.Size}
+		header := &tar.Header{
+			Name:    name,
+			Mode:    int64(file.mode()),
+			ModTime: dockerctx.StagedTime,
+			Size:    file.Stamp.Size,
+		}
 		switch file.Kind {
+		case dockerctx.Pipe:
+			header.Typeflag = tar.TypeFifo
 		case dockerctx.Folder:
 			header.Typeflag = tar.TypeDir
 			header.Name += "/"

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ type placed struct {
 	dockerctx.Entry
 	from string
 }
+
+// mode is that of the staged file, or the usual one for a folder that the image only needs on the way.
+func (p placed) mode() dockerctx.Mode { return cmp.Or(p.OnDisk, p.Kind.Mode()) }
 
 // assembly is the image's files by path.
 type assembly map[string]placed
@@ -69,15 +73,26 @@ func (a assembly) copy(tree dockerctx.Tree, source, dest string) error {
 		return a.place(to, placed{entry, from})
 	}
 	files, err := dockerctx.Walk(dockerctx.Sub(tree, from), ".")
-	if err == nil {
-		err = a.place(to, placed{Entry: entry})
+	if err != nil {
+		return err
+	}
+	if err := a.ensureFolder(to); err != nil {
+		return err
 	}
 	for _, file := range files {
-		if err == nil {
-			err = a.place(path.Join(to, file.Path), placed{file.Entry, path.Join(from, file.Path)})
+		if err := a.place(path.Join(to, file.Path), placed{file.Entry, path.Join(from, file.Path)}); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// ensureFolder leaves a folder that is there as it is, since it may have a mode of its own.
+func (a assembly) ensureFolder(name string) error {
+	if a[name].Kind == dockerctx.Folder {
+		return nil
+	}
+	return a.place(name, placed{Entry: dockerctx.Entry{Kind: dockerctx.Folder}})
 }
 
 // place adds a file and the folders above it. Writing through a link, or over another type, is left to BuildKit.
@@ -86,7 +101,7 @@ func (a assembly) place(name string, file placed) error {
 		if old.Kind == dockerctx.Link || (old.Kind == dockerctx.Folder) != (file.Kind == dockerctx.Folder) {
 			return ErrNotABundle
 		}
-	} else if err := a.place(path.Dir(name), placed{Entry: dockerctx.Entry{Kind: dockerctx.Folder}}); err != nil {
+	} else if err := a.ensureFolder(path.Dir(name)); err != nil {
 		return err
 	}
 	a[name] = file

@@ -26,6 +26,7 @@ const (
 	annotationParents     = "imgkey.parents"
 	annotationSteps       = "imgkey.steps"
 	annotationLabels      = "imgkey.labels"
+	annotationBaseArgs    = "imgkey.base-args"
 	annotationSource      = "org.opencontainers.image.source"
 	annotationRevision    = "org.opencontainers.image.revision"
 	annotationCreated     = "org.opencontainers.image.created"
@@ -77,6 +78,7 @@ func ReadMetaWithoutInputs(annotations map[string]string) Meta {
 	_ = json.Unmarshal([]byte(annotations[annotationAliases]), &meta.Aliases)
 	_ = json.Unmarshal([]byte(annotations[annotationGenerated]), &meta.Generated)
 	_ = json.Unmarshal([]byte(annotations[annotationParents]), &meta.Parents)
+	_ = json.Unmarshal([]byte(annotations[annotationBaseArgs]), &meta.BaseArgs)
 	return meta
 }
 
@@ -98,6 +100,7 @@ func (m Meta) Annotations() map[string]string {
 		annotationAliases:    text(json.Marshal(m.Aliases)),
 		annotationGenerated:  text(json.Marshal(m.Generated)),
 		annotationParents:    text(json.Marshal(m.Parents)),
+		annotationBaseArgs:   text(json.Marshal(m.BaseArgs)),
 	}
 	if m.Inheritable {
 		annotations[annotationInheritable] = "true"

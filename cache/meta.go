@@ -33,6 +33,8 @@ type Meta struct {
 	Parents map[hashing.Key]time.Time `json:"parents,omitempty"`
 	// Steps holds short digests of its Dockerfile's instructions.
 	Steps []string `json:"steps,omitempty"`
+	// BaseArgs names the args that a base's ONBUILD declares, and that are not in the key. None of them had a value.
+	BaseArgs []string `json:"baseArgs,omitempty"`
 	// Labels is a digest of the labels and annotations that the config gave it, which are outside the key.
 	Labels string `json:"labels,omitempty"`
 }

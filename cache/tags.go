@@ -22,6 +22,7 @@ const (
 	NoteTag                    // note-ID, with the start of an image's digest: its history
 	AttachedTag                // sha256-ID[.SUFFIX], with an image's digest: its signatures or its referrers
 	LeaseTag                   // lease-ID, with the start of the key that is being built
+	CheckedTag                 // [VARIANT-]checked-ID, beside a KeyTag: imgkey has seen that the image is that key's
 	ReadsTag                   // reads-ID, with a hash of a variant, a platform and a command: a lazy job's profile
 )
 
@@ -40,14 +41,15 @@ const (
 )
 
 var prefixes = map[TagKind]string{
-	KeyTag:   "key-",
-	LastTag:  "last",
-	PartTag:  "part-",
-	OldTag:   "old-",
-	FilesTag: "files-",
-	NoteTag:  "note-",
-	LeaseTag: "lease-",
-	ReadsTag: "reads-",
+	KeyTag:     "key-",
+	CheckedTag: "checked-",
+	LastTag:    "last",
+	PartTag:    "part-",
+	OldTag:     "old-",
+	FilesTag:   "files-",
+	NoteTag:    "note-",
+	LeaseTag:   "lease-",
+	ReadsTag:   "reads-",
 }
 
 func (t Tag) String() string {
@@ -82,7 +84,7 @@ func ParseTag(tag string) Tag {
 	}
 	variant, word := cutLastWord(before)
 	for kind, prefix := range prefixes {
-		takesVariant := kind == KeyTag || kind == PartTag
+		takesVariant := kind == KeyTag || kind == PartTag || kind == CheckedTag
 		if prefix == word+"-" && (takesVariant || variant == "") {
 			return Tag{Kind: kind, Variant: variant, ID: last}
 		}
@@ -106,6 +108,14 @@ func isHash(text string, length int) bool {
 // PartKey stands for one platform of a key's image, in its tag and its lease.
 func PartKey(key hashing.Key, platform string) hashing.Key {
 	return hashing.Key(hashing.Text(string(key) + " " + platform))
+}
+
+// CheckedRef returns the tag that vouches for the image under a key's tag. It reports false for any other reference.
+func CheckedRef(ref Ref) (Ref, bool) {
+	tag := ParseTag(ref.Tag)
+	isKeyTag := tag.Kind == KeyTag
+	tag.Kind = CheckedTag
+	return ref.With(tag.String()), isKeyTag
 }
 
 // CheckKey refuses an image that sits under the tag of a key that is not its own.

@@ -32,6 +32,12 @@ func predefinedArgs(platform, target string) map[string]string {
 	}
 }
 
+// IsPredefined reports whether BuildKit gives an arg its value, as for TARGETARCH.
+func IsPredefined(name string) bool {
+	_, predefined := predefinedArgs("", "")[name]
+	return predefined
+}
+
 // isImplicit reports whether an arg changes the image even if no ARG declares it.
 func isImplicit(name string) bool {
 	return name == sourceDateEpoch || strings.HasPrefix(name, "BUILDKIT_")

@@ -25,6 +25,16 @@ func Follow(tree Tree, name string) (string, Entry, error) {
 	return follow(tree, name, func(File) {})
 }
 
+// Trace is Follow, and also returns the links on the way.
+func Trace(tree Tree, name string) (links []File, end File, err error) {
+	end.Path, end.Entry, err = follow(tree, name, func(file File) {
+		if file.Kind == Link {
+			links = append(links, file)
+		}
+	})
+	return links, end, err
+}
+
 // follow is Follow, and calls visit for each folder and link on the way and for the file at the end.
 func follow(tree Tree, name string, visit func(File)) (string, Entry, error) {
 	var (

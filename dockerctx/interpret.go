@@ -77,6 +77,7 @@ func (a *analyzer) interpretCopy(current step, c *instructions.CopyCommand, expa
 		if prefix, isUnknown := strings.CutSuffix(pattern, unknown); isUnknown && !fromStage {
 			src = a.widen(current, word, prefix)
 		}
+		src.setsMode = isOctal(c.Chmod)
 		sources = append(sources, src)
 	}
 	if c.From != "" {
@@ -105,11 +106,15 @@ func (a *analyzer) interpretAdd(current step, c *instructions.AddCommand, expand
 		if prefix, isUnknown := strings.CutSuffix(pattern, unknown); isUnknown {
 			src = a.widen(current, word, prefix)
 		}
+		src.setsMode = isOctal(c.Chmod)
 		sources = append(sources, src)
 	}
 	a.readContext(mainContext, sources)
 	return nil
 }
+
+// isOctal reports whether a value of --chmod replaces a file's mode. One such as u+x only changes it.
+func isOctal(chmod string) bool { return chmod != "" && strings.Trim(chmod, "01234567") == "" }
 
 func (a *analyzer) interpretMounts(current step, c *instructions.RunCommand, expand expander) error {
 	// BuildKit looks up a mount's `from` as it is written, and parses the other options when it expands them.

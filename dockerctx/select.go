@@ -3,6 +3,7 @@ package dockerctx
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,7 @@ type Context struct {
 	Tree     Tree
 	Ignore   IgnoreFile
 	Includes []Include // always selected, whatever the ignore file says
+	Modes    Modes     // of the checkout that the tree is from
 	MayLack  bool      // a source that does not exist goes in Selection.Lacking, and is not an error
 }
 
@@ -45,12 +47,13 @@ type source struct {
 	line     int
 	excludes []string
 	parents  bool // COPY --parents: the pattern may hold **, and a link is copied as a link
+	setsMode bool // COPY --chmod: the mode on disk does not matter
 	widened  bool // the path is partly unknown, so the build may never open what matches
 }
 
 // id is the same for two sources of one context only if they select the same files.
 func (s source) id() string {
-	return fmt.Sprintf("%q %q %t %t\n", inContext(s.pattern), s.excludes, s.parents, s.widened)
+	return fmt.Sprintf("%q %q %t %t %t\n", inContext(s.pattern), s.excludes, s.parents, s.widened, s.setsMode)
 }
 
 // Reads returns a text that two analyses share only if they select the same from a context of this name.
@@ -87,7 +90,33 @@ func (a *Analysis) Select(context Context) (Selection, error) {
 			return Selection{}, fmt.Errorf("%s:%d: %w", a.name, src.line, err)
 		}
 	}
-	return Selection{Name: context.Name, Tree: tree, Files: Sorted(s.files), Lacking: lacking}, nil
+	files := Sorted(s.files)
+	a.forgetReplacedModes(context, tree, files)
+	context.Modes.Apply(files)
+	return Selection{Name: context.Name, Tree: tree, Files: files, Lacking: lacking}, nil
+}
+
+// forgetReplacedModes clears the mode of the files that only a COPY --chmod reads.
+func (a *Analysis) forgetReplacedModes(context Context, tree Tree, files []File) {
+	sources := a.distinctSources(context.Name)
+	anyReplaced := slices.ContainsFunc(sources, func(src source) bool { return src.setsMode })
+	anyUnusual := slices.ContainsFunc(files, func(file File) bool { return context.Modes.isUnusual(file.Entry) })
+	if !anyReplaced || !anyUnusual {
+		return
+	}
+	s := &selector{tree: tree}
+	for _, src := range sources {
+		if !src.setsMode {
+			_ = s.addSource(src) // Select has dealt with its error.
+		}
+	}
+	modes := map[string]Mode{}
+	for _, file := range Sorted(s.files) {
+		modes[file.Path] = file.OnDisk
+	}
+	for i := range files {
+		files[i].OnDisk = modes[files[i].Path]
+	}
 }
 
 // distinctSources returns the sources that read from a context, without those that repeat an earlier one.

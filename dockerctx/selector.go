@@ -22,11 +22,13 @@ type selector struct {
 	files        []File   // unsorted, and with duplicates
 	compactedLen int      // len(files) after duplicates were last dropped
 	completeDirs []string // folders of which files has everything
+	withParents  bool     // the source in hand copies the folders that lead to it
 }
 
 // addSource adds the files that one source of an instruction reads.
 func (s *selector) addSource(src source) error {
 	s.compactIfDoubled()
+	s.withParents = src.parents
 	pattern := inContext(src.pattern)
 	switch {
 	case src.parents:
@@ -46,7 +48,11 @@ func (s *selector) compactIfDoubled() {
 	}
 }
 
+// addFile adds a source, or a step on the way to it.
 func (s *selector) addFile(file File) {
+	if file.Kind == Folder && !s.withParents {
+		file.OnDisk = 0 // COPY takes only what is in a folder.
+	}
 	s.files = append(s.files, file)
 }
 
@@ -70,8 +76,12 @@ func (s *selector) addGlob(pattern string, src source) error {
 		return err
 	}
 	for _, match := range matches {
-		err := s.addLiteral(match, src.excludes)
-		if err != nil && !src.widened {
+		if src.widened {
+			if _, _, err := follow(s.tree, match, s.addFile); err != nil {
+				continue // It is a link that leads nowhere, which the build may never open.
+			}
+		}
+		if err := s.addLiteral(match, src.excludes); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/imgkey/imgkey/internal/fault"
 )
 
 // StagedTime is the mtime of a staged file until it is redated, and in an image that imgkey assembles.
@@ -37,6 +39,10 @@ func (s Selection) Stage(dir string) error {
 			err = os.Mkdir(dest, 0o755)
 		case Link:
 			err = os.Symlink(file.Target, dest)
+		case Pipe:
+			err = unix.Mkfifo(dest, 0o600)
+		case Device:
+			err = fault.Invalid("%s is a device, which a build cannot be given: make it with RUN, or ignore it", file.Path)
 		case Regular, Executable:
 			copies.Go(func() error { return s.copyVerified(file, dest) })
 		}
@@ -82,8 +88,8 @@ func Normalize(dir string, files []File) error {
 	for _, file := range withRoot(files) {
 		name := filepath.Join(dir, file.Path)
 		if file.Kind != Link {
-			if err := os.Chmod(name, file.Kind.Mode()); err != nil {
-				return err
+			if err := unix.Chmod(name, uint32(file.Permissions())); err != nil {
+				return &fs.PathError{Op: "chmod", Path: name, Err: err}
 			}
 		}
 		if err := setTime(name, StagedTime); err != nil {
@@ -119,7 +125,7 @@ func Redate(dir string, files []File) error {
 
 // withRoot returns the files and, after them, the root that they are relative to.
 func withRoot(files []File) []File {
-	return slices.Concat(files, []File{{Path: "."}})
+	return slices.Concat(files, []File{{Path: ".", Entry: Entry{Kind: Folder}}})
 }
 
 // setTime sets a file's atime and mtime. It does not follow a link.

@@ -8,7 +8,6 @@ package dockerctx
 import (
 	"bytes"
 	"io"
-	"io/fs"
 	"path"
 	"strings"
 
@@ -18,20 +17,22 @@ import (
 // Kind is the type of a file, as far as a build can tell. Its values appear in keys.
 type Kind string
 
-// The kinds of file. Sockets, pipes and devices are not part of any tree.
+// The kinds of file. Sockets are not part of any tree, since no build can use one.
 const (
 	Regular    Kind = "file"
 	Executable Kind = "exec"
 	Folder     Kind = "dir"
 	Link       Kind = "link"
+	Pipe       Kind = "pipe"
+	Device     Kind = "device" // It cannot be staged.
 )
 
-// Mode returns the permissions that a file of this kind has in a build, as in a git checkout under umask 022.
-func (k Kind) Mode() fs.FileMode {
-	if k == Regular {
-		return 0o644
+// Mode returns the permissions that a file of this kind has in a git checkout under umask 022.
+func (k Kind) Mode() Mode {
+	if k == Executable || k == Folder {
+		return 0o755
 	}
-	return 0o755
+	return 0o644
 }
 
 // Entry describes one file of a Tree.
@@ -40,6 +41,7 @@ type Entry struct {
 	Kind   Kind
 	Target string // only for a link
 	Stamp  Stamp  // only for a file on disk
+	OnDisk Mode   // zero where there is none, or where it cannot reach the image
 }
 
 // HasContent reports whether the entry is a file that can be opened.
@@ -101,7 +103,7 @@ func ReadText(tree Tree, name string) ([]byte, error) {
 		return nil, err
 	}
 	if !entry.HasContent() {
-		return nil, fault.Invalid("%s is a folder, not a file", path.Base(name))
+		return nil, fault.Invalid("%s is not a plain file", path.Base(name))
 	}
 	file, err := tree.Open(resolved)
 	if err != nil {

@@ -1,7 +1,9 @@
 package dockerctx
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"path"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -19,11 +21,30 @@ type File struct {
 	Path string
 	Entry
 	Digest [sha256.Size]byte // of the content; package hashing fills it in
+	Mode   Mode              // zero unless it was set on purpose: see Modes
 }
 
-// Sorted puts files in the order of a walk, and drops duplicates. It works in place.
+// Permissions returns the mode that the file has in a build.
+func (f File) Permissions() Mode { return cmp.Or(f.Mode, f.Kind.Mode()) }
+
+// WithFolders returns the files in the order of a walk, with the folders that lead to them.
+func WithFolders(files []File) []File {
+	seen := map[string]bool{".": true}
+	for _, file := range files {
+		for dir := path.Dir(file.Path); !seen[dir]; dir = path.Dir(dir) {
+			seen[dir] = true
+			files = append(files, File{Path: dir, Entry: Entry{Name: path.Base(dir), Kind: Folder}})
+		}
+	}
+	return Sorted(slices.DeleteFunc(files, func(file File) bool { return file.Path == "." }))
+}
+
+// Sorted puts files in the order of a walk, and drops duplicates. Of those it keeps one whose mode counts.
+// It works in place.
 func Sorted(files []File) []File {
-	slices.SortFunc(files, func(a, b File) int { return comparePaths(a.Path, b.Path) })
+	slices.SortFunc(files, func(a, b File) int {
+		return cmp.Or(comparePaths(a.Path, b.Path), cmp.Compare(b.OnDisk, a.OnDisk))
+	})
 	return slices.CompactFunc(files, func(a, b File) bool { return a.Path == b.Path })
 }
 

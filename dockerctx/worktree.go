@@ -47,7 +47,7 @@ func (w WorkTree) ReadDir(name string) ([]Entry, error) {
 	for _, child := range children {
 		entry, err := statAt(fd, child)
 		if errors.Is(err, fs.ErrNotExist) {
-			continue // It is a special file, or has just been deleted.
+			continue // It is a socket, or has just been deleted.
 		}
 		if err != nil {
 			return nil, &fs.PathError{Op: "stat", Path: w.onDisk(join(name, child)), Err: err}
@@ -77,7 +77,7 @@ func (w WorkTree) open(name string) (*os.File, error) {
 }
 
 // statAt describes a file relative to an open folder, which saves the kernel resolving the folder for every file.
-// For a socket, pipe or device it returns fs.ErrNotExist.
+// For a socket it returns fs.ErrNotExist.
 func statAt(dirFD int, name string) (Entry, error) {
 	var stat unix.Stat_t
 	err := unix.Fstatat(dirFD, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
@@ -89,7 +89,11 @@ func statAt(dirFD int, name string) (Entry, error) {
 	}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
-		return Entry{Name: name, Kind: Folder}, nil
+		return Entry{Name: name, Kind: Folder, OnDisk: modeOf(&stat)}, nil
+	case unix.S_IFIFO:
+		return Entry{Name: name, Kind: Pipe, OnDisk: modeOf(&stat)}, nil
+	case unix.S_IFCHR, unix.S_IFBLK:
+		return Entry{Name: name, Kind: Device}, nil
 	case unix.S_IFLNK:
 		return linkEntry(dirFD, name)
 	case unix.S_IFREG:
@@ -98,6 +102,8 @@ func statAt(dirFD int, name string) (Entry, error) {
 		return Entry{}, fs.ErrNotExist
 	}
 }
+
+func modeOf(stat *unix.Stat_t) Mode { return Mode(stat.Mode &^ unix.S_IFMT) }
 
 func linkEntry(dirFD int, name string) (Entry, error) {
 	target := make([]byte, unix.PathMax)
@@ -114,8 +120,9 @@ func fileEntry(name string, stat *unix.Stat_t) Entry {
 		kind = Executable
 	}
 	return Entry{
-		Name: name,
-		Kind: kind,
+		Name:   name,
+		Kind:   kind,
+		OnDisk: modeOf(stat),
 		Stamp: Stamp{
 			Inode:       stat.Ino,
 			Size:        stat.Size,

@@ -87,7 +87,7 @@ func (r Record) write(out *bufio.Writer) {
 	}
 }
 
-// appendFile appends a file's path and kind, and its digest or the target of its link.
+// appendFile appends a file's path and kind, its digest or the target of its link, and a mode that was set on purpose.
 func appendFile(line []byte, file *dockerctx.File) []byte {
 	line = appendWord(line, file.Path)
 	line = appendWord(line, string(file.Kind))
@@ -97,6 +97,9 @@ func appendFile(line []byte, file *dockerctx.File) []byte {
 	case file.HasContent():
 		line = append(line, " "+digestPrefix...)
 		line = hex.AppendEncode(line, file.Digest[:])
+	}
+	if file.Mode != 0 {
+		line = appendWord(line, file.Mode.String())
 	}
 	return line
 }

@@ -105,7 +105,7 @@ func (s summarizer) addFiles(record Record) {
 	for i, file := range files {
 		// A folder that is not empty is implied by its files, which follow it.
 		hasFiles := i+1 < len(files) && strings.HasPrefix(files[i+1].Path, file.Path+"/")
-		if hasFiles {
+		if hasFiles && file.Mode == 0 {
 			continue
 		}
 		name := s.group(record.fileName(file))

@@ -24,8 +24,11 @@ func (r *Resolver) planRefresh(
 	var children []target.Target
 	if len(request.Images) > 0 {
 		children, err = r.children(ctx)
-		if err != nil {
+		if err != nil && children == nil {
 			return nil, flow.Refresh{}, err
+		}
+		if err != nil {
+			r.log.Warnf("some images have no key, and stay as they are: %v", err)
 		}
 		children, _ = onlyPlatform(request.OnlyPlatform, children) // There may be none of that platform.
 	}
@@ -44,17 +47,12 @@ func (r *Resolver) planRefresh(
 	return all, refresh, err
 }
 
-// children returns the images that may build on others.
+// children returns the images that may build on others. If some are broken, it returns the others beside the error.
 func (r *Resolver) children(ctx context.Context) ([]target.Target, error) {
 	if !r.project.Configured() {
 		return nil, nil
 	}
-	children, err := r.project.Children(ctx)
-	if err != nil && children != nil {
-		r.log.Warnf("some images have no key, and stay as they are: %v", err)
-		return children, nil
-	}
-	return children, err
+	return r.project.Children(ctx)
 }
 
 // restored returns when a rollback put back the image under a reference, if one did.

@@ -140,10 +140,10 @@ func (r *Resolver) checkAliases(ctx context.Context, targets []target.Target) er
 	return nil
 }
 
-// pin makes a result's reference name its digest, once the image has proved to be its tag's.
+// pin makes a result's reference name its digest.
 func (r *Resolver) pin(ctx context.Context, result *Result) error {
 	ref := cache.ParseRef(result.Ref)
-	meta, err := r.repo(ref.Repo).Meta(ctx, result.Digest)
+	_, err := r.registry.Head(ctx, ref.With(result.Digest))
 	if errors.Is(err, cache.ErrNotFound) {
 		return fault.Invalid("--pin needs a published image, and %s is only on this machine: leave out --no-push", ref)
 	}
@@ -153,5 +153,5 @@ func (r *Resolver) pin(ctx context.Context, result *Result) error {
 	if !ref.IsDigest() {
 		result.Ref += "@" + result.Digest
 	}
-	return cache.CheckKey(ref, meta.Key)
+	return nil
 }

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 )
@@ -16,9 +17,10 @@ func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	children, err := r.children(ctx)
-	if err != nil {
-		return nil, err
+	children, broken := r.children(ctx)
+	if broken != nil {
+		broken = fmt.Errorf("some images have no key, and may still be on the build that was rolled back: "+
+			"correct them, and run this again\n%w", broken)
 	}
 	restored, err := r.publisher(Request{}, r.bases()).Rollback(ctx, t, children)
 	if err != nil {
@@ -32,5 +34,5 @@ func (r *Resolver) Rollback(ctx context.Context, name string) ([]Result, error) 
 	for i, each := range restored {
 		results[i] = resultOf(each.Target, Hit, each.Found)
 	}
-	return results, nil
+	return results, broken
 }

@@ -91,11 +91,11 @@ func withProjectInputs(options resolve.Options, inputs actionInputs) resolve.Opt
 // withImageInputs lays over the options those inputs that say how an image of this repository is built and named.
 func withImageInputs(options resolve.Options, inputs actionInputs, hasConfig bool) resolve.Options {
 	options.KeyMode = cmp.Or(inputs.keyMode, options.KeyMode)
+	options.Flags.Inputs = append(options.Flags.Inputs, inputs.inputs...)
 	if !hasConfig {
-		// A repository that comes from the tree-hash step keeps its script and its tags.
 		options.Flags.Context = inputs.buildDir
 		options.Flags.Script = inputs.scriptPath()
-		options.KeyMode = cmp.Or(options.KeyMode, resolve.GitTreeKeys)
+
 	}
 	if inputs.registry != "" {
 		options.Registry = strings.TrimSuffix(inputs.registry+"/"+inputs.repoName, "/")

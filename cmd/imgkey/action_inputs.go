@@ -22,7 +22,8 @@ type actionInputs struct {
 	tagPrefix  string
 	workingDir string
 	buildDir   string
-	script     string // in buildDir
+	script     string   // in buildDir
+	inputs     []string // of the script
 	bake       []string
 	compose    []string
 	keyMode    resolve.KeyMode
@@ -68,6 +69,7 @@ func readActionInputs() (actionInputs, error) {
 		workingDir: input("working-directory"),
 		buildDir:   cmp.Or(input("docker-build-dir"), ".ci/docker"),
 		script:     cmp.Or(input("docker-build-script"), "build.sh"),
+		inputs:     strings.Fields(input("inputs")),
 		bake:       strings.Fields(input("bake")),
 		compose:    strings.Fields(input("compose")),
 		keyMode:    resolve.KeyMode(input("key-mode")),
@@ -99,6 +101,10 @@ func readActionInputs() (actionInputs, error) {
 	if parser.err != nil {
 		return actionInputs{}, parser.err
 	}
+	if input("tree-tag") == "" {
+		// A repository with no config comes from the tree-hash step, and other jobs may still look for that tag.
+		inputs.treeTag = !inputs.hasConfig()
+	}
 	if inputs.imageName == "" {
 		return actionInputs{}, fault.Invalid("the input docker-image-name is required")
 	}
@@ -125,7 +131,8 @@ func (in actionInputs) hasScript() bool {
 
 // hasConfig reports whether imgkey.yaml, a bake file or a compose file describes the images.
 func (in actionInputs) hasConfig() bool {
-	return len(in.bake) > 0 || len(in.compose) > 0 || isFile(filepath.Join(in.workingDir, "imgkey.yaml"))
+	has := func(name string) bool { return isFile(filepath.Join(in.workingDir, name)) }
+	return len(in.bake) > 0 || len(in.compose) > 0 || has("imgkey.yaml") || has("imgkey.yml")
 }
 
 func isFile(path string) bool {

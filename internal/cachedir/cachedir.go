@@ -25,7 +25,7 @@ const (
 	Sources   Area = "sources"
 	Downloads Area = "downloads"
 	Scratch   Area = "tmp"
-	Dropped   Area = "dropped"
+	Dropped   Area = "dropped" // what scripts left behind, under earlier releases
 	Locks     Area = "locks"
 	Lazy      Area = "lazy"
 	Mounts    Area = "mounts"

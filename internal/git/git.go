@@ -24,12 +24,31 @@ var baseEnv = []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=
 type Repo struct {
 	Dir string
 	Env []string // added to the environment
+
+	input string
+}
+
+// Own returns a repository of imgkey's own. In a git hook, the inherited variables would name the user's.
+func Own(dir string) Repo {
+	return Repo{
+		Dir: dir,
+		Env: []string{"GIT_DIR=" + dir + "/.git", "GIT_WORK_TREE=" + dir, "GIT_INDEX_FILE=" + dir + "/.git/index"},
+	}
+}
+
+// Fed returns the repository with a standard input for its next command.
+func (r Repo) Fed(input string) Repo {
+	r.input = input
+	return r
 }
 
 func (r Repo) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir = r.Dir
 	cmd.Env = slices.Concat(os.Environ(), baseEnv, r.Env)
+	if r.input != "" {
+		cmd.Stdin = strings.NewReader(r.input)
+	}
 	return cmd
 }
 

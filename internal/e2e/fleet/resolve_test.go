@@ -26,7 +26,9 @@ func TestASecondMachineHitsWithHeadsAlone(t *testing.T) {
 	second := f.runner("a")
 	equal(t, "the answer", second.Imgkey("resolve").OK().Stdout, built.Ref)
 	head := "HEAD /v2/" + f.path + "/ci/manifests/"
-	if diff := cmp.Diff([]string{head + tagOf(built), head + "last"}, f.Requests()); diff != "" {
+	checked := strings.Replace(tagOf(built), "key-", "checked-", 1)
+	want := []string{head + checked, head + tagOf(built), head + "last"}
+	if diff := cmp.Diff(want, slices.Sorted(slices.Values(f.Requests()))); diff != "" {
 		t.Error(diff)
 	}
 	equal(t, "the digest", second.Imgkey("resolve", "--json").Is("hit").Digest, built.Digest)

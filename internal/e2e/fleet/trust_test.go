@@ -31,7 +31,7 @@ func TestAnImageUnderAnotherKeysTagIsRefused(t *testing.T) {
 	mine, other := m.Imgkey("key", "--json").Images()[0], f.publish("other")
 	testbed.Check(t, remote.Put(f.repo().Tag(tagOf(mine)), f.image(other.Digest)))
 
-	for _, args := range []string{"resolve --pin", "export -o out", "export --format oci -o out", "pull"} {
+	for _, args := range []string{"resolve", "resolve --no-build", "plan", "resolve --pin", "export -o out", "export --format oci -o out", "pull"} {
 		docker := m.In(m.Dir).With(testbed.SharedEngine(t))
 		equal(t, args+" prints", docker.Imgkey(strings.Fields(args)...).Exits(1, wrongKey, other.Key).Stdout, "")
 	}

@@ -38,6 +38,7 @@ func (s step) is(t *testing.T, status, ref string) step {
 func TestTheActionPublishesOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
 	m, registry := scripted(t)
+	m.Setenv("IMGKEY_KEY_MODE", "git-tree")
 	action, ref := calculate(t, m, registry), registry.Host+"/repo/plain:"+m.Git("rev-parse", "HEAD:.ci/docker")
 
 	built := action(nil).is(t, "built", ref)
@@ -66,9 +67,27 @@ func TestTheActionPublishesOnlyWhenAsked(t *testing.T) {
 	m.Docker("image", "inspect", pinned)
 }
 
+func TestTheActionKeysByContentAndSetsTheTreeTag(t *testing.T) {
+	t.Parallel()
+	m, registry := scripted(t)
+	action := calculate(t, m, registry)
+	treeRef := registry.Host + "/repo/plain:" + m.Git("rev-parse", "HEAD:.ci/docker")
+	action(with{"push": "true", "tree-tag": "false"}).OK()
+	equal(t, "the tree-hash tag, when it is turned off", isPublished(m, treeRef), false)
+	for _, requirement := range []string{"torch", "jax"} {
+		m.Commit(files{"requirements.txt": requirement})
+		ref := action(with{"push": "true"}).outputs["docker-image"]
+		equal(t, "the file", fileIn(m, ref, "requirements.txt"), requirement)
+		equal(t, "the file under the tree-hash tag", fileIn(m, treeRef, "requirements.txt"), requirement)
+	}
+	m.Commit(files{"tools/unseen": ""})
+	differ(t, "with more inputs, the key", keyOf(m, "plain"), action(with{"inputs": "tools"}).outputs["key"])
+}
+
 func TestTheActionsInputsNameTheImage(t *testing.T) {
 	t.Parallel()
 	m, registry := scripted(t)
+	m.Setenv("IMGKEY_KEY_MODE", "git-tree")
 	m.Commit(files{"tools/image/make": habits})
 	action, base := calculate(t, m, registry), registry.PushBusybox(t)
 	tree, other := m.Git("rev-parse", "HEAD:.ci/docker"), m.Git("rev-parse", "HEAD:tools/image")
@@ -82,7 +101,6 @@ func TestTheActionsInputsNameTheImage(t *testing.T) {
 		{with{"docker-build-dir": "tools/image", "docker-build-script": "./make"}, "repo/plain:" + other},
 		{with{"working-directory": "tools", "docker-build-dir": "image", "docker-build-script": "make", "repo-name": "tools"}, "tools/plain:" + other},
 		{with{"docker-image-name": registry.Host + "/repo/plain:v1"}, "repo/plain:v1"},
-		{with{"key-mode": "content"}, "repo/plain:key-" + keyOf(m, "plain")[7:47]},
 	} {
 		m.Output("crane", "copy", base, registry.Host+"/"+c.ref)
 		action(c.inputs).is(t, "hit", registry.Host+"/"+c.ref)
@@ -94,6 +112,7 @@ func TestTheActionsInputsNameTheImage(t *testing.T) {
 	action(with{"push": "ture"}).Exits(2, "true or false")
 	action(with{"docker-image-name": "hanging", "docker-build-timeout-minutes": "0.002"}).Exits(1, "time limit", "attempt 3 of 3")
 
+	m.Setenv("IMGKEY_KEY_MODE", "content")
 	m.Commit(files{"imgkey.yaml": "registry: " + registry.Host + "/own\nimages: {plain: {context: tools}}", "tools/Dockerfile": scratch + "COPY image /\n"})
 	built := action(with{"docker-registry": "", "push": "true", "tree-tag": "true"}).is(t, "built", keyed(m).Ref)
 	equal(t, "the tree-hash tag", m.Output("crane", "digest", registry.Host+"/own/plain:"+m.Git("rev-parse", "HEAD:tools")), built.outputs["digest"])
@@ -103,7 +122,7 @@ func TestNoInputOfTheActionIsRunOrObeyed(t *testing.T) {
 	t.Parallel()
 	m, registry := scripted(t)
 	action := calculate(t, m, registry)
-	m.Output("crane", "copy", registry.PushBusybox(t), registry.Host+"/repo/plain:"+m.Git("rev-parse", "HEAD:.ci/docker"))
+	action(with{"push": "true"}).OK()
 	touch := "touch " + m.Home + "/ran"
 	// The leading ! and the spaces keep it from being a host or a URL.
 	text := "!a b $(" + touch + ") `" + touch + "`\"; " + touch + "; '; " + touch + " #\n::error::forged\nkey=forged\n<script>"

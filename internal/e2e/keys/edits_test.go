@@ -25,18 +25,22 @@ var edits = []struct {
 	{
 		name: "file", dockerfile: scratch + "COPY one /\n",
 		changes: []string{
-			"cp -p one old; echo 9 >one; touch -r old one", "chmod +x one", "echo USER 1 >>Dockerfile", "--platform arm64",
+			"cp -p one old; echo 9 >one; touch -r old one", "chmod +x one", "chmod 600 one", "chmod u+s one", "echo USER 1 >>Dockerfile", "--platform arm64",
 			"--build-arg SOURCE_DATE_EPOCH=5", "--build-arg BUILDKIT_MULTI_PLATFORM=1", "sed -i '1i # syntax=images.invalid/front:1' Dockerfile",
 		},
 		keeps: []string{
-			"touch -d 1999-09-09 one; chmod 660 one", "echo more >>notes.md", "echo '# remark' >>Dockerfile", "sed -i s/COPY/copy/ Dockerfile",
+			"touch -d 1999-09-09 one; chmod 664 one", "chmod -R go= .", "echo more >>notes.md", "echo '# remark' >>Dockerfile", "sed -i s/COPY/copy/ Dockerfile",
 			"--build-arg RUN_ID=7", "--build-arg https_proxy=http://proxy.invalid", "--platform linux/x86_64", "--registry images.invalid/team", "--network none",
 		},
 	},
 	{
 		name: "folder", dockerfile: scratch + "COPY lib /lib\n", setup: "git init -q ../..; echo '*.py' >../../.gitignore",
-		changes: []string{"mv lib/x.md lib/z.md", "mkdir lib/empty", "ln -sfn x.md lib/now", "echo >>lib/deep/y.py", `touch lib/$'a\nb'`},
-		keeps:   []string{"chmod 700 lib/deep", "mkfifo lib/pipe", "touch library"},
+		changes: []string{"mv lib/x.md lib/z.md", "mkdir lib/empty", "ln -sfn x.md lib/now", "echo >>lib/deep/y.py", `touch lib/$'a\nb'`, "chmod 700 lib/deep", "chmod +t lib/deep", "mkfifo lib/pipe"},
+		keeps:   []string{"chmod 700 lib", "chmod -R g+w .", "find . -type d | xargs chmod g+s", "touch library"},
+	},
+	{
+		name: "a mode that the Dockerfile sets", dockerfile: scratch + "COPY --chmod=640 one lib /x/\nCOPY lib/deep /y\nCOPY --chmod=u+x two /\n",
+		changes: []string{"chmod 600 lib/deep/y.py", "chmod 600 two"}, keeps: []string{"chmod 600 one lib/x.py"},
 	},
 	{
 		name: "links", dockerfile: scratch + "COPY alias folder-alias /x/\n",

@@ -31,6 +31,7 @@ case "$NAME" in
   failing) docker build "$@" .; exit 7 ;;
   hanging) sleep 600 ;;
   editing) echo more >>../../requirements.txt ;;
+  regretting) docker build "$@" .; docker push "$2"; exit 7 ;;
   *) exit 1 ;;
 esac
 docker build --build-arg "NAME=$NAME" "$@" .
@@ -66,7 +67,7 @@ func TestAScriptBuildsOnceWhateverItsHabits(t *testing.T) {
 	t.Parallel()
 	m, registry := scripted(t)
 	fresh := shallowClone(t, m)
-	for name, pin := range map[string]string{"plain:cuda": "own", "messy": "other", "checked": "own", "pushing": "own", "flaky": "own"} {
+	for name, pin := range map[string]string{"plain:cuda": "own", "messy": "other", "checked": "own", "pushing": "own", "editing": "own", "flaky": "own"} {
 		built := m.Imgkey("resolve", "--json", name).Is("built")
 		equal(t, name+": the checkout", m.Git("status", "--porcelain"), "")
 		equal(t, name+": the published pin", fileIn(m, built.Ref, "pin.txt"), pin)
@@ -91,10 +92,10 @@ func TestAScriptThatGoesWrongPublishesNothing(t *testing.T) {
 		{"hanging", "--build-timeout 1s --build-attempts 1", 1, 1, "time limit"},
 		{"plian", "", 2, 1, "does not know the image"},
 		{"plain", "--no-build", 3, 0, "not allowed"},
-		{"plain", "--at HEAD", 2, 0, "builds from the checkout"},
+
 		{"plain", "--context elsewhere", 2, 0, "no folder elsewhere"},
 		{"plain", "--script .ci/docker/README.md", 1, 0, "chmod +x"},
-		{"editing", "", 1, 1, "requirements.txt changed"},
+		{"regretting", "--build-attempts 1", 1, 1, "`inputs`"},
 	} {
 		ref := keyed(m, c.name).Ref
 		m.Imgkey(append([]string{"resolve", c.name}, strings.Fields(c.flags)...)...).Exits(c.code, c.says)
@@ -145,4 +146,37 @@ func TestTreeTagServesJobsThatStillLookForIt(t *testing.T) {
 	m.Write(inFolder(files{"pin.txt": "uncommitted"}))
 	m.Imgkey("resolve", "plain", "--tree-tag").Exits(0, "tree-hash tag is not set")
 	equal(t, "after a build of an edited folder", m.Output("crane", "digest", treeRef()), second.Digest)
+
+	m.Sh("git checkout -q .; echo private >requirements.txt")
+	m.Imgkey("resolve", "plain", "--tree-tag").Exits(0, "tree-hash tag is not set")
+	m.Sh("git checkout -q .; git revert --no-edit HEAD")
+	m.Imgkey("resolve", "--json", "plain", "--tree-tag").Is("hit")
+	equal(t, "after a hit on the main line", m.Output("crane", "digest", treeRef()), first.Digest)
+}
+
+func TestABranchNeverChangesWhatTheTreeTagGivesMain(t *testing.T) {
+	t.Parallel()
+	m, registry := scripted(t)
+	treeRef := func() string { return registry.Host + "/repo/plain:" + m.Git("rev-parse", "HEAD:.ci/docker") }
+	resolve := func(branch string, flags ...string) string {
+		m.Git("checkout", "-q", branch)
+		return m.Imgkey(append([]string{"resolve", "--json", "plain", "--tree-tag"}, flags...)...).Images()[0].Digest
+	}
+	m.Git("checkout", "-qb", "topic")
+	m.Commit(files{"requirements.txt": "torch\n"})
+	resolve("topic")
+	equal(t, "set before main has an image", isPublished(m, treeRef()), false)
+	mains := resolve("main")
+	resolve("topic")
+	topics := resolve("topic", "--force")
+	equal(t, "after the branch's hit and refresh", m.Output("crane", "digest", treeRef()), mains)
+
+	m.Sh("git checkout -q main; git merge -q topic")
+	resolve("main")
+	equal(t, "after the merge", m.Output("crane", "digest", treeRef()), topics)
+
+	m.Git("checkout", "-qb", "folder")
+	m.Commit(inFolder(files{"pin.txt": "new"}))
+	own := resolve("folder")
+	equal(t, "the tag of a folder that only the branch has", m.Output("crane", "digest", treeRef()), own)
 }

@@ -4,6 +4,7 @@ package promises_test
 
 import (
 	"crypto/rand"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -34,13 +35,71 @@ func TestArgsOfOneLineReadWhatDockerReads(t *testing.T) {
 	equal(t, "the file", p.file(p.resolve().Is("built").Ref, "f"), want)
 }
 
-func TestWhatStagingCannotCarryIsSaid(t *testing.T) {
-	p := newProject(t, files{".ci/docker/Dockerfile": "FROM scratch\nCOPY d /d\n", ".ci/docker/d/spool/keep": "", ".ci/docker/d/secret": "", ".ci/docker/d/plain": ""})
-	p.Sh("cd .ci/docker && chmod 1777 d/spool && chmod 600 d/secret && mkfifo d/pipe unread")
-	said := p.resolve().Exits(0, "d/spool has the mode 0755, and not 1777", "d/secret has the mode 0644, and not 0600", "d/pipe is a pipe").Stderr
-	lacks(t, said, "plain")
-	lacks(t, said, "unread")
-	lacks(t, p.Sh("umask 077 && rm .ci/docker/d/pipe && imgkey resolve --force 2>&1"), "secret")
+func TestAModeThatWasSetOnPurposeReachesTheImage(t *testing.T) {
+	for builder, from := range map[string]string{"the assembler": "scratch", "BuildKit": "BASE"} {
+		p := newProject(t, files{
+			".ci/docker/Dockerfile": "FROM " + from + "\nCOPY d /d\n", ".ci/docker/d/spool/keep": "", ".ci/docker/d/secret": "",
+			".ci/docker/d/plain": "", ".ci/docker/d/tool": "#!",
+		})
+		p.Sh("cd .ci/docker && chmod 1777 d/spool && chmod 600 d/secret && chmod 664 d/plain && chmod u+s d/tool && mkfifo d/pipe")
+		listing := p.Sh("crane export " + p.resolve().Is("built").Ref + ` - | tar -tv --wildcards 'd/?*' | awk '{print $1, $NF}' | sed 's,/$,,' | sort -k2`)
+		equal(t, builder, listing, "prw-r--r-- d/pipe\n-rw-r--r-- d/plain\n-rw------- d/secret\ndrwxrwxrwt d/spool\n-rw-r--r-- d/spool/keep\n-rwsr-xr-x d/tool")
+	}
+}
+
+func TestAModeThatAUmaskMayHaveSetIsRefused(t *testing.T) {
+	p := newProject(t, files{".ci/docker/Dockerfile": "FROM scratch\nCOPY d /d\n", ".ci/docker/d/plain": ""})
+	p.Commit(nil)
+	strict := func(script string) testbed.Result { return p.Run("sh", "-ec", "umask 077; "+script) }
+	key := p.Output("imgkey", "key")
+	equal(t, "the key of a private clone", strict("git clone -q . ../clone; imgkey key -C ../clone").OK().Stdout, key)
+	strict("imgkey resolve -C ../clone").OK()
+	strict("cd ../clone; echo token >.ci/docker/d/netrc; imgkey resolve").Exits(2, "d/netrc", "COPY --chmod")
+	strict("echo token >.ci/docker/d/netrc; imgkey resolve").Exits(2, "d/netrc", "COPY --chmod")
+	strict("sed -i 's/COPY/COPY --chmod=600/' .ci/docker/Dockerfile; imgkey resolve").OK()
+}
+
+func TestAConfigMayEndInYml(t *testing.T) {
+	p := newProject(t, files{".ci/docker/Dockerfile": "FROM scratch\nARG V\nENV V=$V\n", "imgkey.yaml": "images: {ci: {args: {V: mine}}}"})
+	key := p.Output("imgkey", "key")
+	p.Sh("mv imgkey.yaml imgkey.yml")
+	p.Commit(nil)
+	equal(t, "the key", p.Output("imgkey", "key", "-C", ".ci"), key)
+	equal(t, "the key of the commit", p.Output("imgkey", "key", "--at", "HEAD"), key)
+	p.Imgkey("init").Exits(2, "imgkey.yml exists")
+	p.Write(files{"imgkey.yml": "images:\n  ci: {layers: thin}"})
+	p.Imgkey("key").Exits(2, "imgkey.yml:2")
+	p.Write(files{"imgkey.yaml": ""})
+	p.Imgkey("key").Exits(2, "both imgkey.yaml and imgkey.yml")
+}
+
+func TestARefreshNeedsItsBaseAgain(t *testing.T) {
+	p := newProject(t, nil)
+	proxy := testbed.StartProxy(t, p.registry)
+	base := proxy.Host + "/flaky:1"
+	p.pushVersion(p.registry.Host+"/flaky:1", "ENV A=1")
+	p.Docker("pull", "-q", base)
+	p.Write(files{".ci/docker/Dockerfile": "FROM " + base + "\nENV B=1\n"})
+	before := p.resolve().Is("built").Digest
+	proxy.Inject(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusNotFound) })
+	p.resolve("--force").Exits(1, "cannot be pulled again")
+	equal(t, "the image", p.resolve().Is("hit").Digest, before)
+}
+
+func TestWhatATriggerReadsIsInTheKeyOrRefused(t *testing.T) {
+	p := newProject(t, files{".ci/docker/conf/a": "a"})
+	base := p.registry.Host + "/triggers:1"
+	p.pushVersion(base, "ENV DIR=conf\nONBUILD ARG FLAVOUR=plain\nONBUILD COPY $DIR /conf\nONBUILD RUN --network=none echo -n $FLAVOUR >/flavour")
+	p.Write(files{".ci/docker/Dockerfile": "FROM " + base + "\n"})
+	p.resolve().Exits(1, "ONBUILD COPY $DIR /conf", "conf/a")
+
+	p.Write(files{"imgkey.yaml": "images: {ci: {include: [.ci/docker/conf]}}"})
+	p.resolve("--build-arg", "FLAVOUR=hot").Exits(1, "ARG FLAVOUR")
+	equal(t, "with no value", p.file(p.resolve().Is("built").Ref, "flavour"), "plain")
+	p.resolve("--build-arg", "FLAVOUR=hot").Exits(2, "ARG FLAVOUR")
+
+	p.Write(files{".ci/docker/Dockerfile": "FROM " + base + "\nARG FLAVOUR\n"})
+	equal(t, "with the arg declared", p.file(p.resolve("--build-arg", "FLAVOUR=hot").Is("built").Ref, "flavour"), "hot")
 }
 
 func TestAPointerOfGitLFSNeverReachesAnImage(t *testing.T) {

@@ -81,7 +81,9 @@ func (r Tester) checkEachPlatform(ctx context.Context, t target.Target, image ar
 }
 
 // check tests one image, which load puts in the engine under a reference, with a folder to work in.
-func (r Tester) check(ctx context.Context, docker *engine.Engine, t target.Target, load func(ref, dir string) error) error {
+func (r Tester) check(
+	ctx context.Context, docker *engine.Engine, t target.Target, load func(ref, dir string) error,
+) error {
 	dir, err := r.Dir.NewScratch()
 	if err != nil {
 		return err
@@ -104,7 +106,8 @@ func (r Tester) check(ctx context.Context, docker *engine.Engine, t target.Targe
 	kept := cachedir.FailedRepo + "/" + t.Name + ":" + cmp.Or(t.Variant, "latest")
 	previous := docker.ID(ctx, kept)
 	defer docker.RemoveIfUntagged(ctx, previous)
-	err = fmt.Errorf("its test failed (%s), so no tag is set or moved\nlook into it with `%s run --rm -it --entrypoint sh %s`",
+	err = fmt.Errorf("its test failed (%s), so no tag is set or moved\n"+
+		"look into it with `%s run --rm -it --entrypoint sh %s`",
 		failure.Error(), dockerapi.Command(), kept)
 	return errors.Join(err, docker.Tag(ctx, ref, kept))
 }

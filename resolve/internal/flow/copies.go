@@ -38,6 +38,9 @@ func (r *run) isUsable(ctx context.Context, t target.Target, image artifact.Arti
 	if !t.MayCopy(meta) || meta.BuildTime().Before(r.Refresh.oldestCopy(t)) || !hasPlatforms(ctx, image, t) {
 		return false, nil
 	}
+	if guarded, ok := r.Home.(Guarded); ok && !guarded.TakesCopy(ctx, t, image) {
+		return false, nil
+	}
 	// What was made from a build that has been rolled back is not used again.
 	for _, ancestor := range target.WithAncestors(t.Parents) {
 		current, err := lineageIn(ctx, r.Lookups, ancestor)

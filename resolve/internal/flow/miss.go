@@ -186,7 +186,7 @@ func (m *miss) checkParentsStand(ctx context.Context) error {
 	parents, err := m.openAll(ctx, m.target.Parents)
 	defer artifact.CloseAll(parents...)
 	if err != nil {
-		return nil //nolint:nilerr // A parent that is gone leaves the image whole.
+		return nil // A parent that is gone leaves the image whole.
 	}
 	for i, parent := range parents {
 		if artifact.LineageOf(m.image).OnLaterBuild(artifact.LineageOf(parent)) {

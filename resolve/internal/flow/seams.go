@@ -34,6 +34,8 @@ type Place interface {
 // Guarded is a place that can tell, before a build, whether it would take the result.
 type Guarded interface {
 	CheckPut(context.Context, target.Target) error
+	// TakesCopy is false of a copy that lacks something which the place wants, and only a build gives.
+	TakesCopy(context.Context, target.Target, artifact.Artifact) bool
 }
 
 // Settler is a place in which an image has more to it than its reference, such as other tags.
@@ -44,10 +46,12 @@ type Settler interface {
 
 // Found is an image in a place.
 type Found struct {
-	Ref      cache.Ref
-	Digest   string // of its manifest; the engine's ID for an image that never had one
-	New      bool   // Put has just written it
-	Replaced string // the digest that Put has taken the reference from
+	Ref    cache.Ref
+	Digest string // of its manifest; the engine's ID for an image that never had one
+	// Unchecked means that its record had to be read, for want of the tag that vouches for it.
+	Unchecked bool
+	New       bool   // Put has just written it
+	Replaced  string // the digest that Put has taken the reference from
 }
 
 // Mode says what Put does about an image that others share under the reference.

@@ -50,9 +50,11 @@ func (j *job) addBases(ctx context.Context, b target.Build, builder *build.Build
 		inherited[name] = image.Inherited
 	}
 	for _, name := range b.Analysis.Starts {
-		if err := checkTriggers(b, name, inherited[name]); err != nil {
+		args, err := checkTriggers(b, name, inherited[name])
+		if err != nil {
 			return err
 		}
+		j.baseArgs = append(j.baseArgs, args...)
 	}
 	return nil
 }
@@ -66,7 +68,9 @@ func (j *job) chooseBase(
 		return j.bypassEngine(ctx, b, ref)
 	}
 	if builder.InEngine && j.Fresh {
-		j.pullAgain(ctx, ref, b.Options.Platform)
+		if err := j.pullAgain(ctx, ref, b.Options.Platform); err != nil {
+			return chosen{}, err
+		}
 	}
 	if !slices.Contains(b.Analysis.Starts, name) {
 		return chosen{ref: ref}, nil
@@ -104,15 +108,17 @@ func (j *job) bypassEngine(ctx context.Context, b target.Build, ref string) (cho
 	return chosen{ref: ref + "@" + remote.Digest, Inherited: remote.Inherited}, nil
 }
 
-func (j *job) pullAgain(ctx context.Context, ref, platform string) {
+// pullAgain gives the engine the newest copy of a base, without which a refresh would not be one.
+func (j *job) pullAgain(ctx context.Context, ref, platform string) error {
 	if j.Bases.Registry == nil || strings.Contains(ref, "@") || j.Bases.IsLocal(ctx, ref) {
-		return
+		return nil
 	}
 	pull := exec.CommandContext(ctx, dockerapi.Command(), "pull", "--quiet", "--platform="+platform, "--", ref)
 	pull.Stderr = j.log
-	if err := proc.Run(ctx, pull); err != nil && ctx.Err() == nil {
-		j.Log.Warnf("%s: the base %s cannot be pulled again, so the build may use an old copy", j.ID(), ref)
+	if err := proc.Run(ctx, pull); err != nil {
+		return fmt.Errorf("its base %s cannot be pulled again, so it is not refreshed: %w", ref, err)
 	}
+	return nil
 }
 
 // lendParent returns a parent in a form that the builder can read.

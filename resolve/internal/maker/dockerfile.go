@@ -11,7 +11,6 @@ import (
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
@@ -21,9 +20,6 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 	request, err := j.stage(ctx, b)
 	if err != nil {
 		return nil, err
-	}
-	if lost := lostInStaging(b, request.Dir); len(lost) > 0 {
-		j.Log.Warnf("%s: the build sees the files as git would check them out, so:\n  %s", j.ID(), ui.Abridge(lost, "\n  "))
 	}
 	result, err := build.Assembler{}.Build(ctx, request)
 	if errors.Is(err, build.ErrNotABundle) {
@@ -36,7 +32,14 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.finish(ctx, image)
+	built, err := j.finish(ctx, image)
+	if err != nil {
+		return nil, err
+	}
+	if j.pushed != nil {
+		return salvageable{Built: built, pushed: j.pushed}, nil
+	}
+	return built, nil
 }
 
 func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) {

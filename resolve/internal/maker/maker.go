@@ -55,11 +55,16 @@ type job struct {
 	log     io.Writer
 	cleanup artifact.Cleanup
 	pushed  *pushed
+
+	baseArgs []string // for the image's record
 }
 
 // Make implements flow.Maker.
 func (m Maker) Make(ctx context.Context, order flow.Order) (artifact.Artifact, error) {
 	started := time.Now()
+	if err := order.Recipe.CheckModes(ctx); err != nil {
+		return nil, err
+	}
 	for _, note := range order.Notes {
 		m.Log.Warnf("%s", note)
 	}
@@ -107,7 +112,7 @@ func (j *job) inEngine(ctx context.Context, image string) (artifact.PlatformImag
 }
 
 // finish gives an image its record. It refuses one that would be found under another platform's key.
-func (j *job) finish(ctx context.Context, image artifact.PlatformImage) (artifact.Artifact, error) {
+func (j *job) finish(ctx context.Context, image artifact.PlatformImage) (*artifact.Built, error) {
 	outline, err := image.Outline(ctx)
 	if err != nil {
 		return nil, err
@@ -121,17 +126,13 @@ func (j *job) finish(ctx context.Context, image artifact.PlatformImage) (artifac
 	if err != nil {
 		return nil, err
 	}
-	built := &artifact.Built{
+	return &artifact.Built{
 		Record:      meta,
 		Content:     image,
 		Dir:         j.Dir,
 		Compression: j.Packing.Compression,
 		Cleanup:     j.cleanup,
-	}
-	if j.pushed != nil {
-		return salvageable{Built: built, pushed: j.pushed}, nil
-	}
-	return built, nil
+	}, nil
 }
 
 // meta returns the new image's record. That shows an arg's value only if the image's own history does.
@@ -141,6 +142,7 @@ func (j *job) meta(ctx context.Context, history []string) (cache.Meta, error) {
 		return cache.Meta{}, err
 	}
 	meta.Built = meta.Published
+	meta.BaseArgs = j.baseArgs
 	meta.Inputs = j.Inputs.SummaryShowing(func(name, value string) bool {
 		return slices.ContainsFunc(history, func(step string) bool { return showsArg(step, name, value) })
 	})

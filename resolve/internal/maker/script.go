@@ -4,40 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
-	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/hashing"
-	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/internal/scratch"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
-// runScript builds with the project's own script, in the real checkout and one at a time.
+// inputsRemedy is for a script that needs a file which its copy lacks.
+const inputsRemedy = "list that under `inputs` in imgkey.yaml or in the action, or pass --input"
+
+// runScript builds with the project's own script, in a copy of its inputs.
 func (j *job) runScript(ctx context.Context) (artifact.Artifact, error) {
-	script, folder := j.Recipe.Script, j.Recipe.Folder
-	if script.Path == "" {
-		return nil, fault.Invalid("a script builds from the checkout, not from --at: check that revision out, or pass --no-build")
-	}
-	unlock, err := scratch.Lock(ctx, j.Dir.Path(cachedir.Locks, "script-"+hashing.Key(hashing.Text(folder)).Short()), func() {
-		j.Log.Infof("%s: waiting for another script that is running in %s", j.ID(), folder)
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
 	request, err := j.newRequest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	builder, err := j.scriptBuilder(ctx, filepath.Base(request.Dir))
 	if err != nil {
 		return nil, err
 	}
@@ -45,39 +30,51 @@ func (j *job) runScript(ctx context.Context) (artifact.Artifact, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := builder.Build(ctx, request)
-	leftNone := errors.Is(err, build.ErrNoImage)
-	if err != nil && !leftNone && !script.Known && ctx.Err() == nil {
-		return nil, fault.Invalid("the script does not know the image %q: it knows %s", j.ID(), strings.Join(script.Names, ", "))
-	} else if err != nil && !leftNone {
-		return nil, err
-	}
-	if changes, err := script.Changes(ctx); err != nil {
-		return nil, err
-	} else if len(changes) > 0 {
-		return nil, fmt.Errorf("its inputs changed while the script ran (%s), so the image is not its key's: run again once they are at rest", strings.Join(changes, ", "))
-	}
-	if leftNone {
+	result, err := j.scriptBuilder(ctx, request.Dir).Build(ctx, request)
+	if errors.Is(err, build.ErrNoImage) {
 		return j.adoptPushed(ctx, before)
+	}
+	if err != nil {
+		return nil, errors.Join(j.explainFailure(ctx, err), j.retractPushed(ctx, before))
 	}
 	image, err := j.inEngine(ctx, result.InEngine)
 	if err != nil {
 		return nil, err
 	}
-	return j.finish(ctx, image)
-}
-
-func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, error) {
-	script, folder := j.Recipe.Script, j.Recipe.Folder
-	before, err := dockerctx.Walk(dockerctx.WorkTree(folder), ".")
+	built, err := j.finish(ctx, image)
 	if err != nil {
 		return nil, err
 	}
-	restore, err := keepContents(folder, script.Overwrites)
+	pushed, err := j.pushedByScript(ctx, before)
+	if err != nil || pushed == nil {
+		return built, nil //nolint:nilerr // The publish says what is wrong with the registry.
+	}
+	return alsoPushed{Built: built, retraction: j.retraction(pushed, before)}, nil
+}
+
+func (j *job) explainFailure(ctx context.Context, err error) error {
+	script := j.Recipe.Script
+	switch {
+	case ctx.Err() != nil || !errors.Is(err, build.ErrScriptFailed):
+		return err
+	case !script.Known:
+		return fault.Invalid("the script does not know the image %q: it knows %s", j.ID(), strings.Join(script.Names, ", "))
+	default:
+		return fmt.Errorf("%w\nit runs in a copy that holds only its inputs: if it needs another file, %s", err, inputsRemedy)
+	}
+}
+
+func (j *job) scriptBuilder(ctx context.Context, dir string) build.Builder {
+	script := j.Recipe.Script
+	shown, _ := filepath.Rel(script.Root, script.Path) // Both are in one tree.
 	builder := build.Script{
-		Path: script.Path, Dir: folder, Name: j.ID(), Ref: j.scriptRef().String(), Retries: j.Retries,
-		Tidy: func() error {
-			return errors.Join(j.tidy(context.WithoutCancel(ctx), before, j.Dir.Path(cachedir.Dropped, id)), restore())
+		Shown:   shown,
+		Name:    j.ID(),
+		Ref:     j.scriptRef().String(),
+		Retries: j.Retries,
+		Prepare: func(attempt int) (build.Workspace, error) {
+			os.RemoveAll(filepath.Join(dir, strconv.Itoa(attempt-1))) // What is left goes with dir.
+			return j.newWorkspace(ctx, filepath.Join(dir, strconv.Itoa(attempt)))
 		},
 	}
 	if !script.Known {
@@ -86,7 +83,34 @@ func (j *job) scriptBuilder(ctx context.Context, id string) (build.Builder, erro
 	if docker, err := j.Engine(ctx); err == nil {
 		builder.Engine = docker
 	}
-	return builder, err
+	return builder
+}
+
+// newWorkspace makes the copy for one attempt.
+func (j *job) newWorkspace(ctx context.Context, root string) (build.Workspace, error) {
+	copied, err := copyForScript(ctx, j.Recipe.Script, root)
+	if err != nil {
+		return build.Workspace{}, err
+	}
+	env := copied.environ(os.Environ())
+	if os.Getenv("DOCKER_IMAGE") == j.Ref.String() { // The action sets it, as the tree-hash step does.
+		env = append(env, "DOCKER_IMAGE="+j.scriptRef().String())
+	}
+	var output complaints
+	return build.Workspace{
+		Path: copied.copyOf(copied.Path),
+		Dir:  copied.copyOf(copied.Folder),
+		Env:  env,
+		Log:  io.MultiWriter(j.log, &output),
+		Check: func() error {
+			wanted := copied.wanted(output.lines)
+			if wanted == nil {
+				return nil
+			}
+			return fault.Invalid("the script looked for %s, which is not in its key, and so not in the copy that it runs in: %s",
+				ui.Abridge(wanted, ", "), inputsRemedy)
+		},
+	}, nil
 }
 
 // scriptRef returns what the script is to call its image. A build that publishes nothing gets a name that no registry
@@ -96,52 +120,4 @@ func (j *job) scriptRef() cache.Ref {
 		return cache.Ref{Repo: "localhost:0/" + j.Name, Tag: j.Ref.Tag}
 	}
 	return j.Ref
-}
-
-// published returns the digest that the registry has under the reference, or the zero hash.
-func (j *job) published(ctx context.Context) (v1.Hash, error) {
-	if j.Registry == nil {
-		return v1.Hash{}, nil
-	}
-	digest, err := j.Registry.Head(ctx, j.Ref)
-	if errors.Is(err, cache.ErrNotFound) {
-		return v1.Hash{}, nil
-	}
-	return digest, err
-}
-
-// adoptPushed returns the image that the script has pushed by itself, if it has.
-func (j *job) adoptPushed(ctx context.Context, before v1.Hash) (artifact.Artifact, error) {
-	now, err := j.published(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if now == before || now == (v1.Hash{}) {
-		return nil, fmt.Errorf("%w as %s: it must pass its arguments on to `docker build`, and build for this name",
-			build.ErrNoImage, j.scriptRef())
-	}
-	j.Log.Infof("%s: the script has pushed the image by itself", j.ID())
-	image, err := j.Registry.Get(ctx, j.Ref.At(now))
-	if err != nil {
-		return nil, err
-	}
-	meta, err := j.meta(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	j.cleanup.Run()
-	return selfPushed{Packed: artifact.Unrecorded(image, meta), repo: j.repo(), tag: j.Ref.Tag, now: now, before: before}, nil
-}
-
-// selfPushed is an image that its script has tagged in the registry.
-type selfPushed struct {
-	artifact.Packed
-	repo        published.Repo
-	tag         string
-	now, before v1.Hash
-}
-
-// Retract implements artifact.Retracter.
-func (s selfPushed) Retract(ctx context.Context) error {
-	return s.repo.Retract(ctx, s.tag, s.now, s.before)
 }

@@ -61,7 +61,7 @@ func (e Engine) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 		return flow.Found{}, err
 	}
 	e.Machine.Index.Touch(entry, time.Now())
-	return foundAt(entry), nil
+	return foundAt(entry), t.CheckArgs(entry.Meta)
 }
 
 // Get implements flow.Source.

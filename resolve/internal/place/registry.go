@@ -30,6 +30,9 @@ func (r Registry) Stat(ctx context.Context, t target.Target) (flow.Found, error)
 		}
 		return flow.Found{Ref: ref, Digest: manifest.Digest().String()}, nil
 	}
+	if checked, isKeyTag := cache.CheckedRef(t.Ref); isKeyTag {
+		return r.statChecked(ctx, t, checked)
+	}
 	digest, err := r.Client.Head(ctx, t.Ref)
 	if err != nil {
 		return flow.Found{}, err
@@ -51,7 +54,14 @@ func (r Registry) Get(ctx context.Context, t target.Target) (artifact.Artifact, 
 	if err != nil {
 		return nil, err
 	}
-	if err := cache.CheckKey(t.Ref, image.Meta().Key); err != nil {
+	vouched, err := r.isVouchedFor(ctx, t, image)
+	if err != nil {
+		return nil, err
+	}
+	if vouched {
+		return artifact.Unrecorded(image, cache.Meta{Key: t.Key, Variant: t.Variant}), nil
+	}
+	if err := checkRecord(t, image.Meta()); err != nil {
 		return nil, err
 	}
 	return artifact.Read(image), nil

@@ -29,7 +29,7 @@ func (s Store) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
 	if entry, ok := s.Machine.entry(index.Store, t); ok {
 		s.Machine.Index.Touch(entry, time.Now())
 	}
-	return flow.Found{Ref: t.Ref, Digest: image.Digest().String()}, nil
+	return flow.Found{Ref: t.Ref, Digest: image.Digest().String()}, t.CheckArgs(image.Meta())
 }
 
 // Get implements flow.Source.

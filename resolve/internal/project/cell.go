@@ -13,6 +13,7 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
@@ -22,17 +23,18 @@ type cell struct {
 	target.Target // whole once it has its key
 
 	values   config.Cell
-	line     int
+	origin   config.Text  // its name, where the config has that
 	declared config.Image // with its templates
 	spec     config.Image // rendered, with the flags
 	reads    reads        // noted as they are read
 	folder   string       // its context, in the tree
 	fixedTag string       // when it was asked for by its whole reference
+	modes    dockerctx.Modes
 	hidesGit bool
 	keying   bool
 }
 
-func (c *cell) at() config.Text { return config.Text{Value: c.ID(), Line: c.line} }
+func (c *cell) at() config.Text { return c.origin.With(c.ID()) }
 
 var (
 	nameSyntax = sync.OnceValue(func() *regexp.Regexp {
@@ -166,7 +168,8 @@ func (p *Project) key(ctx context.Context, image *cell, chain []string) (err err
 func (p *Project) prepare(image *cell) (err error) {
 	image.Target = target.Target{Name: image.Name, Variant: image.Variant}
 	if !nameSyntax().MatchString(image.Name) || len(p.Repo(image.Name)) > maxRepository {
-		return image.at().Errorf("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /", image.Name)
+		return image.at().Errorf("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /",
+			image.Name)
 	}
 	theirs, adopted := p.adopted.images[image.Name]
 	if theirs.Refused != nil {
@@ -203,7 +206,7 @@ func (p *Project) applyDefaults(image *cell) {
 	if spec.Context.Value != "" {
 		return
 	}
-	spec.Context = config.Text{Value: DefaultContext, Line: image.line}
+	spec.Context = image.origin.With(DefaultContext)
 	if spec.Script.Value != "" {
 		spec.Context.Value = p.OnDisk(spec.Script.Value + "/..")
 	} else if p.Flags.Dockerfile != "" {
@@ -217,6 +220,7 @@ func (p *Project) describe(image *cell) (err error) {
 	spec := image.spec
 	image.Recipe.Folder = filepath.Join(p.top, image.folder)
 	image.Recipe.Settings = func(ctx context.Context) (build.Settings, error) { return p.builderSettings(ctx, image) }
+	image.Recipe.CheckModes = func(ctx context.Context) error { return p.checkModes(ctx, image) }
 	image.LocalTags = values(spec.LocalTags)
 	image.Labels = p.labelsDigest(image)
 	image.Test = values(spec.Test)

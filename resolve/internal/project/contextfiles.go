@@ -100,7 +100,10 @@ func namesGit(analysis *dockerctx.Analysis, context string) bool {
 }
 
 // addFiles puts into the key what a build reads of one folder of the tree.
-func (p *Project) addFiles(ctx context.Context, image *cell, b *target.Build, dir string, from dockerctx.Context) error {
+func (p *Project) addFiles(
+	ctx context.Context, image *cell, b *target.Build, dir string, from dockerctx.Context,
+) error {
+	from.Modes = image.modes
 	if p.leavesOutGit(image, b, from.Name) {
 		from.Ignore = ignoringToo(from.Ignore, "**/.git", "imgkey's rule for .git")
 	}
@@ -122,7 +125,8 @@ func (p *Project) addFiles(ctx context.Context, image *cell, b *target.Build, di
 func (p *Project) selectFiles(
 	ctx context.Context, analysis *dockerctx.Analysis, dir string, from dockerctx.Context,
 ) (dockerctx.Selection, error) {
-	id := hashing.Text(fmt.Sprintf("%q %q %q %t %s", dir, from.Name, from.Ignore.Text, from.MayLack, analysis.Reads(from.Name)))
+	id := hashing.Text(fmt.Sprintf("%q %q %q %t %s %s",
+		dir, from.Name, from.Ignore.Text, from.MayLack, from.Modes, analysis.Reads(from.Name)))
 	for _, include := range from.Includes {
 		id = hashing.Text(fmt.Sprintf("%s %q %q", id, include.From, include.To))
 	}

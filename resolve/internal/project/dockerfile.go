@@ -28,6 +28,7 @@ func (p *Project) collectBuilds(ctx context.Context, image *cell, chain []string
 	if err != nil {
 		return err
 	}
+	image.modes = dockerctx.ModesLike(p.tree, file)
 	main, err := p.mainContext(image, file)
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func recordAnalysis(in *hashing.Inputs, b *target.Build) {
 func (p *Project) dockerfilePath(image *cell) (string, error) {
 	switch spec := image.spec; {
 	case spec.DockerfileInline.Value != "":
-		return p.inTree(cmp.Or(p.adopted.images[image.Name].File, config.FileName)), nil
+		return p.inTree(cmp.Or(p.adopted.images[image.Name].File, p.ConfigFile)), nil
 	case spec.Dockerfile.Value != "":
 		return p.inTree(spec.Dockerfile.Value), nil
 	}

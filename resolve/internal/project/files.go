@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 
@@ -40,6 +41,10 @@ func (f files) Show(name string) string {
 }
 
 func (f files) read(name string) ([]byte, error) { return dockerctx.ReadText(f.tree, f.inTree(name)) }
+
+func (f files) readError(name string, err error) error {
+	return fmt.Errorf("reading %s: %w", f.Show(name), err)
+}
 
 // Has reports whether there is something at a path of the config.
 func (f files) Has(name string) bool {

@@ -44,7 +44,7 @@ func (p *Project) expand(name string) ([]*cell, error) {
 		images = append(images, &cell{
 			Target:   target.Target{Name: name, Variant: variant},
 			values:   values,
-			line:     at.Line,
+			origin:   at,
 			declared: declared,
 		})
 	}

@@ -30,7 +30,7 @@ func (p *Project) Neighbour(ctx context.Context, name string) (string, error) {
 	for _, folder := range folders {
 		root := filepath.Join(top, folder)
 		// The root may be this project, from before flags described it.
-		wasThis := root == p.Root && !p.Has(config.FileName) && !p.Has(DefaultContext)
+		wasThis := root == p.Root && p.ConfigFile == "" && !p.Has(DefaultContext)
 		if folder != origin.Folder && !wasThis && p.mayPublish(root, name) {
 			return folder, nil
 		}
@@ -40,7 +40,10 @@ func (p *Project) Neighbour(ctx context.Context, name string) (string, error) {
 
 // projectFolders returns the folders that have, or ever had, a config or a default context.
 func projectFolders(ctx context.Context, repo git.Repo) ([]string, error) {
-	markers := []string{"--", ":(glob)**/" + config.FileName, ":(glob)**/" + DefaultContext + "/**"}
+	markers := []string{"--", ":(glob)**/" + DefaultContext + "/**"}
+	for _, name := range config.FileNames {
+		markers = append(markers, ":(glob)**/"+name)
+	}
 	var folders []string
 	for _, command := range [][]string{
 		{"ls-files", "-z", "--cached", "--others", "--exclude-standard"},

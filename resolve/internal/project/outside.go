@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
 
@@ -100,42 +99,46 @@ func (p *Project) readsOf(image *cell) reads {
 
 // buildFiles returns where on disk the files are that a target's builder gets.
 func (p *Project) buildFiles(t target.Target) []string {
-	if p.Revision != "" {
-		return nil
-	}
 	var paths []string
 	for _, b := range t.Recipe.Builds {
 		paths = append(paths, p.OnDisk(b.Options.Name))
-		for i, selection := range b.Selections {
-			paths = append(paths, p.selectedOnDisk(b.Folders[i], b.Contexts[i].Includes, selection.Files)...)
-		}
 	}
-	for _, record := range t.Inputs {
-		if record.Label == hashing.Input {
-			paths = append(paths, p.selectedOnDisk(p.Root, nil, record.Files)...)
-		} else if record.Label == hashing.File && t.Recipe.Script != nil {
-			paths = append(paths, p.selectedOnDisk(t.Recipe.Folder, nil, record.Files)...)
+	p.eachBuildFile(t, func(onDisk string, file dockerctx.File) {
+		if file.Kind != dockerctx.Folder {
+			paths = append(paths, onDisk)
 		}
-	}
+	})
 	return paths
 }
 
-func (p *Project) selectedOnDisk(folder string, includes []dockerctx.Include, files []dockerctx.File) []string {
+// eachBuildFile visits the files and folders that a target's builder gets from the work tree.
+func (p *Project) eachBuildFile(t target.Target, visit func(onDisk string, file dockerctx.File)) {
+	if p.Revision != "" {
+		return
+	}
+	for _, b := range t.Recipe.Builds {
+		for i, selection := range b.Selections {
+			p.eachSelected(b.Folders[i], b.Contexts[i].Includes, selection.Files, visit)
+		}
+	}
+	if script := t.Recipe.Script; script != nil {
+		p.eachSelected(p.top, nil, script.Files.Files, visit)
+	}
+}
+
+func (p *Project) eachSelected(
+	folder string, includes []dockerctx.Include, files []dockerctx.File, visit func(string, dockerctx.File),
+) {
 	origins := map[string]string{".": folder}
 	for _, include := range includes {
 		origins[include.To] = filepath.Join(p.top, include.From)
 	}
-	var paths []string
 	for _, file := range files {
-		if file.Kind == dockerctx.Folder {
-			continue
-		}
 		at := file.Path
 		for origins[at] == "" {
 			at = path.Dir(at)
 		}
 		rel, _ := filepath.Rel(at, file.Path) // One is below the other.
-		paths = append(paths, filepath.Join(origins[at], rel))
+		visit(filepath.Join(origins[at], rel), file)
 	}
-	return paths
 }

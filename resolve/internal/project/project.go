@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -70,7 +71,9 @@ type reading struct {
 	Registry string   // in effect: the flag's, else the config's; empty for none
 	Tiers    []string // the other registries that are read, in order
 	Config   *config.Config
-	Lock     *lockfile.Lock
+	// ConfigFile is the name under which the project has its config, or empty if it has none.
+	ConfigFile string
+	Lock       *lockfile.Lock
 
 	env       toolfiles.Env
 	described []string // the files on disk that describe all images alike
@@ -89,11 +92,8 @@ func Open(options Options) (*Project, error) {
 		discovers: true,
 		evaluated: &toolfiles.Memo{},
 	})
-	if !p.Has(config.FileName) && !p.describesItself() {
+	if !slices.ContainsFunc(config.FileNames, p.Has) && !p.describesItself() {
 		p.moveToFound()
-	}
-	if misnamed := strings.TrimSuffix(config.FileName, "yaml") + "yml"; p.Has(misnamed) && !p.Has(config.FileName) {
-		p.Log.Warnf("%s is not read: rename it to %s", misnamed, config.FileName)
 	}
 	return load(p.reading)
 }
@@ -115,7 +115,7 @@ func newProject(r reading) *Project {
 // or else the top of the repository, or else dir.
 func findRoot(dir string) string {
 	for at := dir; ; at = filepath.Dir(at) {
-		for _, marker := range []string{config.FileName, DefaultContext, ".git"} {
+		for _, marker := range append([]string{DefaultContext, ".git"}, config.FileNames...) {
 			if _, err := os.Lstat(filepath.Join(at, marker)); err == nil {
 				return at
 			}
@@ -148,7 +148,7 @@ func load(r reading) (*Project, error) {
 	r.adopted = adoption{}
 	r.described = nil
 	p := newProject(r)
-	if err := parseIfPresent(p, config.FileName, config.Parse, &p.Config); err != nil {
+	if err := p.readConfig(); err != nil {
 		return p, err
 	}
 	if err := parseIfPresent(p, lockfile.FileName, lockfile.Parse, &p.Lock); err != nil {
@@ -156,6 +156,22 @@ func load(r reading) (*Project, error) {
 	}
 	p.adopt()
 	return p, p.findRegistries()
+}
+
+func (p *Project) readConfig() error {
+	p.ConfigFile = ""
+	for _, name := range config.FileNames {
+		if !p.Has(name) {
+			continue
+		}
+		if p.ConfigFile != "" {
+			return fault.Invalid("there are both %s and %s in %s: keep one", p.ConfigFile, name, p.where())
+		}
+		p.ConfigFile = name
+	}
+	name := cmp.Or(p.ConfigFile, config.FileName)
+	parse := func(text []byte) (*config.Config, error) { return config.ParseAs(name, text) }
+	return parseIfPresent(p, name, parse, &p.Config)
 }
 
 func parseIfPresent[T any](p *Project, name string, parse func([]byte) (T, error), into *T) error {

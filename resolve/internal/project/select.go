@@ -174,7 +174,7 @@ func (p *Project) withVariants(id string) (cells []*cell) {
 		byName := name == id && !slices.Contains(p.Names(), id)
 		if hasVariant && (full == id || byName) {
 			if p.cells[full] == nil {
-				p.renamed(full, &cell{line: image.Name.Line, declared: image.Value}, name, variant, "")
+				p.renamed(full, &cell{origin: image.Name, declared: image.Value}, name, variant, "")
 			}
 			cells = append(cells, p.cells[full]...)
 		}
@@ -187,7 +187,7 @@ func (p *Project) renamed(id string, like *cell, name, variant, tag string) []*c
 	p.cells[id] = []*cell{{
 		Target:   target.Target{Name: name, Variant: variant},
 		values:   like.values,
-		line:     like.line,
+		origin:   like.origin,
 		declared: like.declared,
 		fixedTag: tag,
 	}}

@@ -86,7 +86,7 @@ func (p *Project) packing(spec config.Image) (target.Packing, error) {
 
 	legacy := p.KeyMode == GitTreeKeys || p.TreeTags
 	// Who has described a Dockerfile to imgkey has read that zstd needs Docker 23. Other users' engines may be any.
-	described := p.Configured() && p.Has(config.FileName) && spec.Script.Value == ""
+	described := p.Configured() && p.ConfigFile != "" && spec.Script.Value == ""
 	switch {
 	case legacy:
 		compression = cache.Gzip

@@ -97,7 +97,7 @@ func (p *Project) refOf(name, place string, read func(file string) ([]byte, bool
 			return "", err
 		}
 		if pinned := gitsource.RefInPinFile(content); found && pinned != "" {
-			ref = config.Text{Value: pinned, Line: file.Line}
+			ref = file.With(pinned)
 			break
 		}
 	}
@@ -109,7 +109,8 @@ func (p *Project) refOf(name, place string, read func(file string) ([]byte, bool
 		return "", declared.Git.Errorf(
 			`the source %s needs a ref: a branch, a tag, a commit, or a pull request in quotes, as "#123"`, name)
 	case !gitsource.IsRef(ref.Value):
-		return "", ref.Errorf("the source %s has the ref %q, which is no branch, tag, commit or pull request", name, ref.Value)
+		return "", ref.Errorf("the source %s has the ref %q, which is no branch, tag, commit or pull request",
+			name, ref.Value)
 	}
 	return ref.Value, nil
 }

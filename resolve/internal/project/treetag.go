@@ -3,7 +3,6 @@ package project
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -26,24 +25,44 @@ func (p *Project) TreeHash(ctx context.Context, t target.Target) (string, error)
 	return hash, nil
 }
 
-// TreeTag returns TreeHash, and the files by which the folder differs from the commit, less those that its script
-// writes there. It is safe for concurrent use.
-func (p *Project) TreeTag(ctx context.Context, t target.Target) (hash string, differing []string, err error) {
-	hash, err = p.TreeHash(ctx, t)
-	if err != nil || p.Revision != "" {
-		return hash, nil, err
+// MainlineHasOtherKey reports whether the main line is known to have the same tree hash as a target, and another key.
+// It is safe for concurrent use.
+func (p *Project) MainlineHasOtherKey(ctx context.Context, t target.Target) bool {
+	tip := p.MainlineTip(ctx)
+	if tip == "" {
+		return false
+	}
+	mainline, closeIt, err := p.At(ctx, tip)
+	if err != nil {
+		return false
+	}
+	defer closeIt()
+	targets, err := mainline.Targets(ctx, t.ID())
+	if err != nil || targets[0].Key == t.Key {
+		return false
+	}
+	ours, _ := p.TreeHash(ctx, t) // The caller has had it.
+	theirs, err := mainline.TreeHash(ctx, targets[0])
+	return err == nil && theirs == ours
+}
+
+// EditedInFolder returns the files by which a target's folder differs from the commit, less those that its script has
+// left there. It is safe for concurrent use.
+func (p *Project) EditedInFolder(ctx context.Context, t target.Target) ([]string, error) {
+	if p.Revision != "" {
+		return nil, nil
 	}
 	repo := git.Repo{Dir: t.Recipe.Folder}
 	changed, err := repo.List(ctx, "diff", "-z", "--name-only", "--relative", "HEAD", "--")
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	untracked, err := repo.List(ctx, "ls-files", "-z", "--others")
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	script := t.Recipe.Script
-	return hash, slices.DeleteFunc(append(changed, untracked...), func(name string) bool {
-		return script != nil && script.Drops(strings.TrimSuffix(name, "/")) && !slices.Contains(script.Overwrites, name)
+	return slices.DeleteFunc(append(changed, untracked...), func(name string) bool {
+		return script != nil && slices.Contains(script.Leavings, name)
 	}), nil
 }

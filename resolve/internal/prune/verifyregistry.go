@@ -68,6 +68,9 @@ func (p Pruner) toVerify(repo *repository) []*manifest {
 // misplacement says which of an image's tags is another key's, if one is.
 func (r *repository) misplacement(m *manifest) string {
 	for _, tag := range m.tags {
+		if checked, _ := cache.CheckedRef(r.ref(tag)); m.meta.Key == "" && slices.Contains(m.tags, checked.Tag) {
+			continue // A script has pushed it where tags are immutable.
+		}
 		if err := cache.CheckKey(r.ref(tag), m.meta.Key); err != nil {
 			return err.Error()
 		}

@@ -39,10 +39,16 @@ func (Project) Annotations(context.Context, target.Target) (map[string]string, e
 	return nil, nil
 }
 
-// TreeTag implements publish.Project.
-func (Project) TreeTag(context.Context, target.Target) (string, []string, error) {
-	return "", nil, errors.New("this checkout has no git")
-}
+var errNoGit = errors.New("this checkout has no git")
+
+// TreeHash implements publish.Project.
+func (Project) TreeHash(context.Context, target.Target) (string, error) { return "", errNoGit }
+
+// EditedInFolder implements publish.Project.
+func (Project) EditedInFolder(context.Context, target.Target) ([]string, error) { return nil, errNoGit }
+
+// MainlineHasOtherKey implements publish.Project.
+func (Project) MainlineHasOtherKey(context.Context, target.Target) bool { return false }
 
 // Trees implements publish.Project.
 func (Project) Trees(context.Context) target.Trees { return Trees{} }

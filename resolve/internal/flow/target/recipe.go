@@ -16,6 +16,8 @@ type Recipe struct {
 	Attest []string // what BuildKit is to say of the image, as its --attest takes that
 	// Settings finds out what the builder is told beside the key.
 	Settings func(context.Context) (build.Settings, error)
+	// CheckModes refuses a build in which it is unclear what mode a file is meant to have.
+	CheckModes func(context.Context) error
 }
 
 // Build is what BuildKit or the assembler needs for one platform.
@@ -37,16 +39,18 @@ type GitSource struct{ Name, URL, Commit string }
 
 // Script is a build script, and what reading it has shown.
 type Script struct {
-	Path    string   // on disk; empty in a revision, where it cannot run
-	Known   bool     // it visibly takes the target's name
-	Names   []string // those that it visibly takes
-	Outside []string // the paths outside its folder that it visibly reads
-	// Overwrites lists the files of its folder that are in the key although it may write them.
-	Overwrites []string
-	// Drops reports whether it may visibly write a file of its folder.
-	Drops func(name string) bool
-	// Changes hashes its inputs again, and says how they differ from those of the key.
-	Changes func(context.Context) ([]string, error)
+	Files dockerctx.Selection // all that is in its key
+	Top   string              // the folder on disk that the tree of Files stands for
+	// These are paths of that tree: its own, the folder that it runs in, and the project's root.
+	Path, Folder, Root string
+
+	Known    bool     // it visibly takes the target's name
+	Names    []string // those that it visibly takes
+	Outside  []string // the paths outside its folder that it visibly reads
+	Leavings []string // the files in its folder that an earlier run has left, which are not in its key
+
+	// Repository makes git work in a copy of Files below root. It returns the tracked files that are not kept.
+	Repository func(ctx context.Context, root string, isKept func(onDisk string) bool) ([]string, error)
 }
 
 // RootOf returns the references under which the base or parent that one of its builds starts from may be found.

@@ -92,7 +92,23 @@ func (t Target) Holding(key hashing.Key) Target {
 }
 
 // MayCopy reports whether an image with this record can stand for a build of the target.
-func (t Target) MayCopy(meta cache.Meta) bool { return meta.Key == t.Key && meta.Labels == t.Labels }
+func (t Target) MayCopy(meta cache.Meta) bool {
+	return meta.Key == t.Key && meta.Labels == t.Labels && t.CheckArgs(meta) == nil
+}
+
+// CheckArgs refuses an image whose base would have used an arg that the target gives. The key lacks that arg, since it
+// is made with no look at the base.
+func (t Target) CheckArgs(meta cache.Meta) error {
+	for _, b := range t.Recipe.Builds {
+		for _, name := range meta.BaseArgs {
+			if _, given := b.Options.Args[name]; given && meta.Key == t.Key {
+				return fault.Invalid("a base has `ONBUILD ARG %s`, and that arg is not in the key: add `ARG %[1]s` to the "+
+					"stage in %s", name, b.Options.Name)
+			}
+		}
+	}
+	return nil
+}
 
 // ErrOtherKey means that an image was offered for a key that it was not made for.
 var ErrOtherKey = errors.New("an image keeps the key that it was made for")

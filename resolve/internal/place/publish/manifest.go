@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
@@ -53,7 +54,7 @@ func withOCITypes(image *cache.Image) *cache.Image {
 
 // newAttachments returns the file lists and attestations that the build and the packing have made.
 func (p Publisher) newAttachments(
-	ctx context.Context, t target.Target, image *cache.Image, packed packed,
+	t target.Target, image *cache.Image, packed packed,
 ) ([]published.Attachment, error) {
 	var all []published.Attachment
 	for i, list := range packed.lists {
@@ -73,21 +74,22 @@ func (p Publisher) newAttachments(
 		}
 		all = append(all, attestation)
 	}
-	if t.Recipe.Attest != nil && packed.statements == nil && !p.isAttested(ctx, packed.source) {
-		p.Log.Warnf("%s: it was not built for this publish, so it has no attestations: "+
-			"`imgkey resolve --force` makes them", t)
-	}
 	return all, nil
 }
 
-func (p Publisher) isAttested(ctx context.Context, source *cache.Image) bool {
-	if source == nil {
+// TakesCopy implements flow.Guarded. Attestations stay with an image only in a registry.
+func (p Publisher) TakesCopy(ctx context.Context, t target.Target, a artifact.Artifact) bool {
+	if t.Recipe.Attest == nil {
+		return true
+	}
+	if _, inRegistry := artifact.Address(a); !inRegistry {
 		return false
 	}
-	for _, manifest := range source.Manifests() {
-		if manifest.Config.Repo == "" {
-			return false
-		}
+	image, err := a.Open(ctx)
+	if err != nil {
+		return false
+	}
+	for _, manifest := range image.Manifests() {
 		if has, _ := p.repo(manifest.Config.Repo).HasAttestations(ctx, manifest.Digest()); !has {
 			return false
 		}

@@ -31,8 +31,12 @@ type Project interface {
 	Aliases(context.Context, target.Target) ([]string, error)
 	// Annotations returns those that the target is to have beside its record.
 	Annotations(context.Context, target.Target) (map[string]string, error)
-	// TreeTag returns git's hash of the target's folder, and the files in which the folder differs from that.
-	TreeTag(context.Context, target.Target) (hash string, differing []string, err error)
+	// TreeHash returns git's hash of the target's folder.
+	TreeHash(context.Context, target.Target) (string, error)
+	// EditedInFolder returns the files in which the folder differs from that.
+	EditedInFolder(context.Context, target.Target) ([]string, error)
+	// MainlineHasOtherKey reports whether the main line is known to have the same TreeHash, and another key.
+	MainlineHasOtherKey(context.Context, target.Target) bool
 	// Trees opens git's objects. The caller closes them.
 	Trees(context.Context) target.Trees
 }
@@ -87,7 +91,11 @@ func (p Publisher) checkTreeTag(ctx context.Context, t target.Target) error {
 	if !isTreeTag || !t.Packing.Legacy {
 		return nil
 	}
-	hash, differing, err := p.Project.TreeTag(ctx, t)
+	hash, err := p.Project.TreeHash(ctx, t)
+	if err != nil {
+		return err
+	}
+	differing, err := p.Project.EditedInFolder(ctx, t)
 	switch {
 	case err != nil:
 		return err
@@ -154,6 +162,7 @@ func (p Publisher) meta(ctx context.Context, t target.Target, made cache.Meta) (
 	meta.Inputs = made.Inputs
 	meta.Built = made.BuildTime()
 	meta.Parents = made.Parents
+	meta.BaseArgs = made.BaseArgs
 	if made.Built.IsZero() { // The first release recorded every arg in clear.
 		meta.Inputs = t.Inputs.SummaryShowing(func(_, _ string) bool { return false })
 	}
@@ -168,7 +177,7 @@ func (p Publisher) write(
 	if err != nil {
 		return flow.Found{}, err
 	}
-	attachments, err := p.newAttachments(ctx, t, image, packed)
+	attachments, err := p.newAttachments(t, image, packed)
 	if err != nil {
 		return flow.Found{}, err
 	}
@@ -177,9 +186,12 @@ func (p Publisher) write(
 	switch {
 	case current == nil:
 		move.Why = published.Publish
-	case packed.source != nil && packed.source.Digest() == current.Digest():
+	case packed.source != nil && packed.source.Digest() == current.Digest() || isUnseenPush(t, current):
 		return p.record(ctx, t, move)
 	case mode == flow.KeepFirst:
+		if err := cache.CheckKey(t.Ref, current.Meta().Key); err != nil {
+			return flow.Found{}, err
+		}
 		p.Log.Infof("%s: the registry has this key's image already, so that one stands", t)
 		return flow.Found{Ref: t.Ref, Digest: current.Digest().String()}, nil
 	case sameParts(current, image):
@@ -194,13 +206,18 @@ func (p Publisher) write(
 	return found, err
 }
 
+// isUnseenPush reports whether an image with no record is under the key's tag of a script, which may push by itself.
+func isUnseenPush(t target.Target, current *cache.Image) bool {
+	return t.Recipe.Script != nil && current.Meta().Key == "" && cache.ParseTag(t.Ref.Tag).Kind == cache.KeyTag
+}
+
 // record gives its record to an image that a script has pushed with none.
 func (p Publisher) record(ctx context.Context, t target.Target, move published.Move) (flow.Found, error) {
 	move.Why = published.Repack
 	found, err := p.move(ctx, t.Ref, move)
-	if registry.IsRefused(err) && !found.New {
-		p.Log.Warnf("%s records no key, so `imgkey pull` will refuse it: %v", t.Ref, err)
-		return found, nil
+	isSame := move.From.Manifests()[0].Config.Digest == move.To.Manifests()[0].Config.Digest
+	if registry.IsRefused(err) && !found.New && isSame { // The tag is immutable.
+		return found, p.repo(t.Ref.Repo).Vouch(ctx, t.Ref.Tag, move.From)
 	}
 	return found, err
 }

@@ -233,6 +233,8 @@ func (m *mover) setOther(ctx context.Context, tag string) error {
 		m.moved = append(m.moved, tag)
 	case m.sameKey():
 		return m.refusal(ctx, err)
+	case cache.ParseTag(tag).Kind == cache.CheckedTag:
+		m.Log.Debugf("a hit will have to read the manifest: %v", err)
 	case cache.ParseTag(tag).Kind == cache.LastTag:
 		m.Log.Warnf("%s is not set: %v", m.ref(tag), err)
 	default:

@@ -34,6 +34,15 @@ func (r Repo) LeaveForPrune(ctx context.Context, manifest *cache.Image) {
 	}
 }
 
+// Vouch marks an image under a key's tag as that key's, although it cannot be given a record.
+func (r Repo) Vouch(ctx context.Context, tag string, image *cache.Image) error {
+	checked, isKeyTag := cache.CheckedRef(r.ref(tag))
+	if !isKeyTag {
+		return nil
+	}
+	return r.Client.Tag(ctx, checked, image)
+}
+
 // annotationWithdrawn gives the copy that Withdraw deletes a digest of its own.
 const annotationWithdrawn = "imgkey.withdrawn"
 

@@ -32,7 +32,7 @@ func (e Evidence) Proves(tag string) bool {
 	isOurs := e.Meta.Key != ""
 	sameVariant := parsed.Variant == e.Meta.Variant
 	switch parsed.Kind {
-	case cache.KeyTag:
+	case cache.KeyTag, cache.CheckedTag:
 		return sameVariant && parsed.ID == e.Meta.Key.Short()
 	case cache.PartTag, cache.LastTag:
 		return isOurs && sameVariant

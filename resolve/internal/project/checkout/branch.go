@@ -11,6 +11,19 @@ import (
 type branch struct {
 	name      string // empty outside git
 	isDefault bool
+	defaults  []string // the names that the default branch may have
+}
+
+// MainlineTip returns the latest commit of the default branch that this clone knows of, or nothing.
+func (c *Checkout) MainlineTip(ctx context.Context) string {
+	for _, name := range c.findBranch(ctx).defaults {
+		for _, ref := range []string{"refs/remotes/origin/" + name, "refs/heads/" + name} {
+			if commit := c.Git.Ask(ctx, "rev-parse", "--quiet", "--verify", ref); commit != "" {
+				return commit
+			}
+		}
+	}
+	return ""
 }
 
 // Branch names the checkout's branch. It is empty outside git.
@@ -52,7 +65,7 @@ func (c *Checkout) findBranch(ctx context.Context) branch {
 		if name == "" {
 			name = c.branchAt(ctx, commit, defaults)
 		}
-		return branch{name: name, isDefault: slices.Contains(defaults, name)}
+		return branch{name: name, isDefault: slices.Contains(defaults, name), defaults: defaults}
 	})
 }
 

@@ -6,12 +6,27 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/imgkey/imgkey/internal/git"
 )
 
-// Uncommitted returns those of the files on disk that HEAD does not vouch for. It names each by the highest folder above
-// it that has no committed file.
+// Untracked returns those of the files on disk that git does not track.
+func (c *Checkout) Untracked(ctx context.Context, files []string) ([]string, error) {
+	top, err := c.Top(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := git.Repo{Dir: top}.List(ctx, "ls-files", "-z", "--recurse-submodules")
+	tracked := map[string]bool{}
+	for _, name := range names {
+		tracked[filepath.Join(top, name)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return tracked[file] }), err
+}
+
+// Uncommitted returns those of the files on disk that HEAD does not vouch for. It names each by the highest folder
+// above it that has no committed file.
 func (c *Checkout) Uncommitted(ctx context.Context, files []string) ([]string, error) {
 	top, err := c.Top(ctx)
 	if err != nil {
@@ -78,7 +93,7 @@ func (c *Checkout) Files(ctx context.Context, dir string) (string, error) {
 		{"-c", "protocol.version=2", "fetch", "--quiet", "--no-tags", "--depth=1", "--", top, c.Revision},
 		{"checkout", "--quiet", "--detach", c.Revision},
 	} {
-		if err := (git.Repo{Dir: dir}).Do(ctx, args...); err != nil {
+		if err := git.Own(dir).Do(ctx, args...); err != nil {
 			return "", fmt.Errorf("checking out %.12s: %w", c.Revision, err)
 		}
 	}

@@ -5,6 +5,9 @@ package config
 // FileName is the config's name in the project's root.
 const FileName = "imgkey.yaml"
 
+// FileNames are the spellings of FileName.
+var FileNames = []string{FileName, "imgkey.yml"}
+
 // Config is all of imgkey.yaml.
 type Config struct {
 	Registry     Text              `yaml:"registry"`
@@ -46,8 +49,11 @@ type Prune struct {
 }
 
 // Parse reads the text of imgkey.yaml.
-func Parse(text []byte) (*Config, error) {
+func Parse(text []byte) (*Config, error) { return ParseAs(FileName, text) }
+
+// ParseAs is Parse for one of FileNames.
+func ParseAs(name string, text []byte) (*Config, error) {
 	var config Config
-	err := decodeFile(FileName, text, &config)
+	err := decodeFile(name, text, &config)
 	return &config, err
 }

@@ -83,7 +83,7 @@ type Images []Named[Image]
 
 func (i *Images) decodeYAML(d decoder, node *yaml.Node) error {
 	return d.eachPair(node, func(key, value *yaml.Node) error {
-		image := Named[Image]{Name: textOf(key)}
+		image := Named[Image]{Name: d.textOf(key)}
 		if err := d.decode(value, &image.Value); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 // Matrix is axes with exceptions, as in GitHub Actions, or else the name of a shared matrix or of a file.
 type Matrix struct {
 	Name    Text
-	line    int
+	at      Text // for errors
 	axes    []Named[[]Value]
 	include []Cell
 	exclude []Cell
@@ -20,12 +20,12 @@ type Matrix struct {
 func ParseMatrix(name string, text []byte) (Matrix, error) {
 	var matrix Matrix
 	err := decodeFile(name, text, &matrix)
-	matrix.line = 0 // Later errors would take it for a line of imgkey.yaml.
+	matrix.at = Text{} // The caller names the file.
 	return matrix, err
 }
 
 func (m *Matrix) decodeYAML(d decoder, node *yaml.Node) error {
-	m.line = node.Line
+	m.at = d.textOf(node)
 	if node.Kind == yaml.ScalarNode {
 		return m.Name.decodeYAML(d, node)
 	}
@@ -42,7 +42,7 @@ func (m *Matrix) decodeYAML(d decoder, node *yaml.Node) error {
 }
 
 func (m *Matrix) decodeAxis(d decoder, name, values *yaml.Node) error {
-	axis := Named[[]Value]{Name: textOf(name)}
+	axis := Named[[]Value]{Name: d.textOf(name)}
 	if err := d.decode(values, &axis.Value); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (m Matrix) Cells() ([]Cell, error) {
 	}
 	cells = m.applyIncludes(cells)
 	if len(cells) == 0 {
-		return nil, m.position().Errorf("the matrix has no cells: give it an axis, or exclude less")
+		return nil, m.at.Errorf("the matrix has no cells: give it an axis, or exclude less")
 	}
 	return cells, nil
 }
@@ -80,7 +80,7 @@ func (m Matrix) productOfAxes() ([]Cell, error) {
 		for _, value := range axis.Value {
 			axisCells = append(axisCells, Cell{axis.Name.Value: value})
 		}
-		product, err := Product(m.position(), cells, axisCells)
+		product, err := Product(m.at, cells, axisCells)
 		if err != nil {
 			return nil, err
 		}
@@ -93,7 +93,7 @@ func (m Matrix) applyExcludes(cells []Cell) ([]Cell, error) {
 	for _, entry := range m.exclude {
 		for name := range entry {
 			if !m.hasAxis(name) {
-				return nil, m.position().Errorf("the matrix excludes by %q, which is not one of its axes", name)
+				return nil, m.at.Errorf("the matrix excludes by %q, which is not one of its axes", name)
 			}
 		}
 		cells = slices.DeleteFunc(cells, func(cell Cell) bool { return cell.matches(entry) })
@@ -137,9 +137,4 @@ func (m Matrix) splitByAxes(entry Cell) (onAxes, others Cell) {
 
 func (m Matrix) hasAxis(name string) bool {
 	return slices.ContainsFunc(m.axes, func(axis Named[[]Value]) bool { return axis.Name.Value == name })
-}
-
-// position returns a text whose errors point at the matrix.
-func (m Matrix) position() Text {
-	return Text{Line: m.line}
 }

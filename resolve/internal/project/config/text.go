@@ -16,7 +16,14 @@ import (
 // Text is a scalar as it was spelled, so that 3.10 stays 3.10.
 type Text struct {
 	Value string
-	Line  int // 0 if it does not come from imgkey.yaml
+	Line  int // 0 if it does not come from a file
+	file  string
+}
+
+// With returns another value, whose errors point at the same line.
+func (t Text) With(value string) Text {
+	t.Value = value
+	return t
 }
 
 // Literal returns a text that renders as value, even if that looks like a template.
@@ -24,15 +31,15 @@ func Literal(value string) Text {
 	return Text{Value: strings.ReplaceAll(value, "{{", `{{"{{"}}`)}
 }
 
-func textOf(node *yaml.Node) Text {
-	return Text{Value: node.Value, Line: node.Line}
+func (d decoder) textOf(node *yaml.Node) Text {
+	return Text{Value: node.Value, Line: node.Line, file: d.file}
 }
 
 func (t *Text) decodeYAML(d decoder, node *yaml.Node) error {
 	if node.Kind != yaml.ScalarNode {
 		return d.errorf(node, "a single value belongs here; one that starts with {{ or [ needs quotes")
 	}
-	*t = textOf(node)
+	*t = d.textOf(node)
 	return nil
 }
 
@@ -41,7 +48,7 @@ func (t Text) Errorf(format string, args ...any) error {
 	if t.Line == 0 {
 		return fault.Invalid(format, args...)
 	}
-	return fault.Invalid("%s:%d: %w", FileName, t.Line, fmt.Errorf(format, args...))
+	return fault.Invalid("%s:%d: %w", t.file, t.Line, fmt.Errorf(format, args...))
 }
 
 // invalid returns the error for a setting whose text is not what it takes.

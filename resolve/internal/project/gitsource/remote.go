@@ -33,7 +33,8 @@ func Open(ctx context.Context, url, dir string) (*Remote, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	repo := git.Repo{Dir: dir, Env: environment(dir)}
+	repo := git.Own(dir)
+	repo.Env = append(repo.Env, environment()...)
 	if err := repo.Do(ctx, "init", "-q"); err != nil {
 		return nil, err
 	}
@@ -43,13 +44,8 @@ func Open(ctx context.Context, url, dir string) (*Remote, error) {
 	return &Remote{url: url, repo: repo, fetched: map[string]bool{}}, nil
 }
 
-// environment returns the variables for git commands in dir.
-func environment(dir string) []string {
+func environment() []string {
 	return []string{
-		// In a git hook, the inherited values of these name the user's own repository.
-		"GIT_DIR=" + dir + "/.git",
-		"GIT_WORK_TREE=" + dir,
-		"GIT_INDEX_FILE=" + dir + "/.git/index",
 		// End a transfer that has stalled for ten minutes.
 		"GIT_HTTP_LOW_SPEED_LIMIT=1",
 		"GIT_HTTP_LOW_SPEED_TIME=600",
