@@ -12,8 +12,8 @@ inputs:
     description: The build script, relative to docker-build-dir.
     default: ./build.sh
   docker-build-timeout-minutes:
-    description: The time limit of each of the script's three attempts.
-    default: "90"
+    description: The time limit of a build. By default each of a script's three attempts has 90, and a Dockerfile has none.
+    required: false
   docker-registry:
     description: The registry. Images go to REGISTRY/REPO/NAME. Without it, that of imgkey.yaml is used.
     required: false
@@ -73,6 +73,9 @@ inputs:
     required: false
   max-age:
     description: Build again if the image is older than this, such as 7d, and show what changed in the summary.
+    required: false
+  build-cache:
+    description: What a miss reuses from earlier builds. It takes steps, all or off, in place of the config's setting.
     required: false
   only-platform:
     description: Build and publish this platform of the image alone. The last one to arrive joins them all.
@@ -147,6 +150,7 @@ runs:
         INPUT_CREATE_REPOSITORY: ${{ inputs.create-repository }}
         INPUT_READ_FROM: ${{ inputs.read-from }}
         INPUT_MAX_AGE: ${{ inputs.max-age }}
+        INPUT_BUILD_CACHE: ${{ inputs.build-cache }}
         INPUT_BAKE: ${{ inputs.bake }}
         INPUT_COMPOSE: ${{ inputs.compose }}
         INPUT_ONLY_PLATFORM: ${{ inputs.only-platform }}

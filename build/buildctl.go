@@ -53,7 +53,11 @@ func buildctlCommand(b *BuildKit, r Request) (commandLine, error) {
 	c.add("secret", r.Settings.Secrets...)
 	c.add("ssh", r.Settings.SSH...)
 	c.add("import-cache", withType(r.Settings.CacheFrom)...)
+	c.add("import-cache", withType(r.imports())...)
 	c.add("export-cache", withType(r.Settings.CacheTo)...)
+	if r.wantsInline() {
+		c.add("export-cache", "type=inline")
+	}
 	c.add("output", b.output(r))
 	c.add("metadata-file", r.path(metadataFile))
 	return c, nil

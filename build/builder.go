@@ -33,10 +33,13 @@ type Request struct {
 	Compression string
 	Push        *Push // nil to have the image on this machine
 	NoCache     bool
+	Reuse       Reuse
 	Pull        bool     // look for newer bases
 	Policy      []byte   // the Dockerfile's .rego file, if it has one
 	Attest      []string // as docker's --attest takes them, for a builder that exports
 	Log         io.Writer
+
+	filesTo string // the folder for an errand's files, in place of an image
 }
 
 // Push is where a builder outside the engine may put its image, by digest. One that cannot exports it instead.
@@ -52,6 +55,7 @@ type Result struct {
 	Pushed       *v1.Hash // in the request's Push.Repo
 	Image        v1.Image // read on demand from the request's Dir
 	Compressed   bool     // Image's layers are on disk as the request's Compression asked
+	Steps        []Step
 	Attestations v1.Image // whose layers are in-toto statements, if the request asked for any
 }
 

@@ -82,6 +82,12 @@ func (b *BuildKit) Exporting() *BuildKit {
 	return &exporting
 }
 
+// IsPodman reports whether the builder is Podman's, which has no caches in common with BuildKit.
+func (b *BuildKit) IsPodman() bool { return b.client == podman }
+
+// ErrBuilder marks a failure that is not that of one of the Dockerfile's commands.
+var ErrBuilder = errors.New("the build failed")
+
 // Probe returns a command that fails if the builder does not answer, and what to do then.
 func (b *BuildKit) Probe() (command []string, fix string) {
 	switch b.client {
@@ -102,10 +108,11 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 	}
 	if r.NoCache {
 		r.Settings.CacheFrom = nil
+		r.Reuse.From = nil
 	}
-	var end logEnd
-	err := b.run(ctx, r, io.MultiWriter(r.Log, &end))
-	if err != nil && ctx.Err() == nil && r.Push != nil && end.blamesPush(r.Push.Repo) {
+	var log progress
+	err := b.run(ctx, r, io.MultiWriter(r.Log, &log))
+	if err != nil && ctx.Err() == nil && r.Push != nil && log.blamesPush(r.Push.Repo) {
 		fmt.Fprintln(r.Log, "the builder cannot push, so it exports the image to this machine: "+
 			"let it reach the registry, or pass --no-builder-push")
 		r.Push = nil
@@ -115,10 +122,15 @@ func (b *BuildKit) Build(ctx context.Context, r Request) (Result, error) {
 		}
 		err = b.run(ctx, r, r.Log)
 	}
+	if err != nil && !log.failedRun {
+		return Result{}, fmt.Errorf("%w: %w", ErrBuilder, err)
+	}
 	if err != nil {
 		return Result{}, fmt.Errorf("the build failed: %w", err)
 	}
-	return b.result(r)
+	result, err := b.result(r)
+	result.Steps = log.steps
+	return result, err
 }
 
 func (r *Request) writeDockerfile() error {
@@ -143,9 +155,9 @@ func (b *BuildKit) command(r Request) (commandLine, error) {
 	case podman:
 		return podmanCommand(r)
 	case buildctl:
-		return buildctlCommand(b, r)
+		return buildctlCommand(b, r.withReuse())
 	default:
-		return dockerCommand(b, r), nil
+		return dockerCommand(b, r.withReuse()), nil
 	}
 }
 
@@ -159,8 +171,13 @@ func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
 	cmd.Stdout = log
 	cmd.Stderr = log
 	// buildx would take SOURCE_DATE_EPOCH from the environment, past the key.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=")
+	})
 	cmd.Env = append(cmd.Env,
 		"DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
+	if b.IsPodman() && r.Reuse.MountNamespace != "" {
+		cmd.Env = append(cmd.Env, "TMPDIR="+r.Dir) // That is where it keeps cache mounts, which have no namespaces.
+	}
 	return proc.Run(ctx, cmd)
 }

@@ -7,6 +7,8 @@ func dockerCommand(b *BuildKit, r Request) commandLine {
 	c := commandLine{"docker", "build"}
 	if b.buildx {
 		c = commandLine{"docker", "buildx", "build"}
+	}
+	if b.buildx || r.filesTo != "" {
 		c.add("output", b.output(r))
 	}
 	c.add("progress", "plain")
@@ -18,6 +20,10 @@ func dockerCommand(b *BuildKit, r Request) commandLine {
 	c.add("allow", r.Settings.Allow...)
 	c.add("cache-to", r.Settings.CacheTo...)
 	c.add("cache-from", r.Settings.CacheFrom...)
+	c.add("cache-from", r.imports()...)
+	if r.wantsInline() {
+		c.add("build-arg", "BUILDKIT_INLINE_CACHE=1") // Unlike --cache-to, that works without buildx too.
+	}
 	if r.NoCache {
 		c.add("no-cache", "true")
 	} else {

@@ -1,7 +1,6 @@
 package build
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -23,6 +22,9 @@ const (
 
 // output returns the value of --output.
 func (b *BuildKit) output(r Request) string {
+	if r.filesTo != "" {
+		return csvLine("type=local", "dest="+r.filesTo)
+	}
 	if b.InEngine {
 		// Only containerd's store compresses. It would take gzip, on one core a layer.
 		return csvLine("type=image", "oci-mediatypes=true", "compression="+cmp.Or(r.Compression, "zstd"))
@@ -108,18 +110,4 @@ func exported(index v1.ImageIndex) (Result, error) {
 		result.Attestations, err = index.Image(manifest.Manifests[1].Digest)
 	}
 	return result, err
-}
-
-// logEnd keeps the end of a build's log, where buildx says what failed. Its exit code does not tell.
-type logEnd struct{ text []byte }
-
-const logEndSize = 16 << 10
-
-func (l *logEnd) Write(p []byte) (int, error) {
-	l.text = append(l.text[max(0, len(l.text)-logEndSize):], p...)
-	return len(p), nil
-}
-
-func (l *logEnd) blamesPush(repo string) bool {
-	return bytes.Contains(l.text, []byte("failed to push "+repo))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os/exec"
 	"slices"
+	"time"
 
 	"github.com/imgkey/imgkey/internal/dockerapi"
 )
@@ -30,6 +31,13 @@ func podmanCommand(r Request) (commandLine, error) {
 	}
 	if r.NoCache || len(r.Settings.Uncached) > 0 {
 		c.add("no-cache", "true")
+	}
+	if !r.Reuse.NotBefore.IsZero() {
+		c.add("cache-ttl", time.Since(r.Reuse.NotBefore).Round(time.Millisecond).String())
+	}
+	if r.filesTo != "" {
+		c.add("output", csvLine("type=local", "dest="+r.filesTo))
+		return append(c, "--layers=false", r.Context), nil
 	}
 	c.add("tag", "docker.io/library/"+r.Tag) // That is what its Docker API takes a short name for.
 	return append(c, r.Context), nil

@@ -26,6 +26,10 @@ const (
 	annotationParents     = "imgkey.parents"
 	annotationSteps       = "imgkey.steps"
 	annotationLabels      = "imgkey.labels"
+	annotationRefreshed   = "imgkey.refreshed"
+	annotationOldestStep  = "imgkey.oldest-step"
+	annotationTiming      = "imgkey.timing"
+	annotationBranch      = "imgkey.branch"
 	annotationBaseArgs    = "imgkey.base-args"
 	annotationSource      = "org.opencontainers.image.source"
 	annotationRevision    = "org.opencontainers.image.revision"
@@ -50,6 +54,7 @@ func (i *Image) Meta() Meta { return ReadMeta(i.Annotations) }
 func ReadMeta(annotations map[string]string) Meta {
 	meta := ReadMetaWithoutInputs(annotations)
 	_ = json.Unmarshal([]byte(annotations[annotationInputs]), &meta.Inputs)
+	_ = json.Unmarshal([]byte(annotations[annotationTiming]), &meta.Timing)
 	meta.Steps = slices.Collect(strings.FieldsSeq(annotations[annotationSteps]))
 	return meta
 }
@@ -72,9 +77,12 @@ func ReadMetaWithoutInputs(annotations map[string]string) Meta {
 		FromCommit:  annotations[annotationFromCommit] == "true",
 		Inheritable: annotations[annotationInheritable] == "true",
 		Labels:      annotations[annotationLabels],
+		Branch:      annotations[annotationBranch],
 	}
 	meta.Published, _ = time.Parse(time.RFC3339, standard(annotationCreated))
 	meta.Built, _ = time.Parse(time.RFC3339, annotations[annotationBuilt])
+	meta.Refreshed, _ = time.Parse(time.RFC3339, annotations[annotationRefreshed])
+	meta.OldestStep, _ = time.Parse(time.RFC3339, annotations[annotationOldestStep])
 	_ = json.Unmarshal([]byte(annotations[annotationAliases]), &meta.Aliases)
 	_ = json.Unmarshal([]byte(annotations[annotationGenerated]), &meta.Generated)
 	_ = json.Unmarshal([]byte(annotations[annotationParents]), &meta.Parents)
@@ -97,6 +105,7 @@ func (m Meta) Annotations() map[string]string {
 		annotationInputs:     text(json.Marshal(m.Inputs)),
 		annotationSteps:      strings.Join(m.Steps, " "),
 		annotationLabels:     m.Labels,
+		annotationBranch:     m.Branch,
 		annotationAliases:    text(json.Marshal(m.Aliases)),
 		annotationGenerated:  text(json.Marshal(m.Generated)),
 		annotationParents:    text(json.Marshal(m.Parents)),
@@ -105,8 +114,18 @@ func (m Meta) Annotations() map[string]string {
 	if m.Inheritable {
 		annotations[annotationInheritable] = "true"
 	}
-	if !m.Built.IsZero() {
-		annotations[annotationBuilt] = timeText(m.Built)
+	times := map[string]time.Time{
+		annotationBuilt:      m.Built,
+		annotationRefreshed:  m.Refreshed,
+		annotationOldestStep: m.OldestStep,
+	}
+	for name, when := range times {
+		if !when.IsZero() {
+			annotations[name] = timeText(when)
+		}
+	}
+	if m.Timing.Seconds > 0 {
+		annotations[annotationTiming] = text(json.Marshal(m.Timing))
 	}
 	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" || value == "null" })
 	return annotations
@@ -143,8 +162,7 @@ func (i *Image) annotatedAsChild(index Meta) *Image {
 		if own.Variant == index.Variant && own.Source == index.Source && own.Project == index.Project {
 			return i
 		}
-		index.Built = own.BuildTime()
-		index.Parents = own.Parents
+		index = index.WithBuildOf(own)
 	}
 	index.Inputs = nil
 	index.Steps = nil

@@ -33,6 +33,14 @@ type Meta struct {
 	Parents map[hashing.Key]time.Time `json:"parents,omitempty"`
 	// Steps holds short digests of its Dockerfile's instructions.
 	Steps []string `json:"steps,omitempty"`
+	// Refreshed is when the refresh began that its steps belong to. Only builds with the same time share steps.
+	Refreshed time.Time `json:"refreshed,omitzero"`
+	// OldestStep is when the oldest of its steps ran, if an earlier build ran that.
+	OldestStep time.Time `json:"oldestStep,omitzero"`
+	// Timing is how long its build took.
+	Timing Timing `json:"timing,omitzero"`
+	// Branch is the one that it was published from.
+	Branch string `json:"branch,omitempty"`
 	// BaseArgs names the args that a base's ONBUILD declares, and that are not in the key. None of them had a value.
 	BaseArgs []string `json:"baseArgs,omitempty"`
 	// Labels is a digest of the labels and annotations that the config gave it, which are outside the key.
@@ -45,6 +53,52 @@ func (m Meta) BuildTime() time.Time {
 		return m.Published
 	}
 	return m.Built
+}
+
+// StepsTime is the time from which an image ages: that of its oldest step.
+func (m Meta) StepsTime() time.Time {
+	if m.OldestStep.IsZero() {
+		return m.BuildTime()
+	}
+	return m.OldestStep
+}
+
+// WithBuildOf returns the record with all that only the image's build knew taken from another.
+func (m Meta) WithBuildOf(made Meta) Meta {
+	m.Built = made.BuildTime()
+	m.Parents = made.Parents
+	m.Refreshed = made.Refreshed
+	m.OldestStep = made.OldestStep
+	m.Timing = made.Timing
+	m.BaseArgs = made.BaseArgs
+	return m
+}
+
+// Timing is how long a build took, and each of its steps.
+type Timing struct {
+	Seconds float64      `json:"seconds"`
+	Steps   []StepTiming `json:"steps,omitempty"`
+}
+
+// Reused counts the steps that came from a cache, and all that could have.
+func (t Timing) Reused() (reused, all int) {
+	for _, step := range t.Steps {
+		if step.Instruction != "FROM" {
+			all++
+		}
+		if step.Reused {
+			reused++
+		}
+	}
+	return reused, all
+}
+
+// StepTiming names a step by its place alone, since its text may hold the value of an arg that the image does not show.
+type StepTiming struct {
+	Place       string  `json:"place"` // [STAGE] N/OF
+	Instruction string  `json:"is"`
+	Seconds     float64 `json:"seconds,omitempty"`
+	Reused      bool    `json:"reused,omitempty"`
 }
 
 // MayBeInherited reports whether later images may reuse this one's layers. An image of the first release did not

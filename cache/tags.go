@@ -2,6 +2,7 @@ package cache
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/hashing"
@@ -22,6 +23,8 @@ const (
 	NoteTag                    // note-ID, with the start of an image's digest: its history
 	AttachedTag                // sha256-ID[.SUFFIX], with an image's digest: its signatures or its referrers
 	LeaseTag                   // lease-ID, with the start of the key that is being built
+	BranchTag                  // [VARIANT-]branch-ID, with a hash of a branch's name: the latest image of that branch
+	CacheTag                   // cache-ID, with the start of an image's digest: its build cache
 	CheckedTag                 // [VARIANT-]checked-ID, beside a KeyTag: imgkey has seen that the image is that key's
 	ReadsTag                   // reads-ID, with a hash of a variant, a platform and a command: a lazy job's profile
 )
@@ -43,6 +46,8 @@ const (
 var prefixes = map[TagKind]string{
 	KeyTag:     "key-",
 	CheckedTag: "checked-",
+	BranchTag:  "branch-",
+	CacheTag:   "cache-",
 	LastTag:    "last",
 	PartTag:    "part-",
 	OldTag:     "old-",
@@ -84,7 +89,7 @@ func ParseTag(tag string) Tag {
 	}
 	variant, word := cutLastWord(before)
 	for kind, prefix := range prefixes {
-		takesVariant := kind == KeyTag || kind == PartTag || kind == CheckedTag
+		takesVariant := slices.Contains([]TagKind{KeyTag, PartTag, CheckedTag, BranchTag}, kind)
 		if prefix == word+"-" && (takesVariant || variant == "") {
 			return Tag{Kind: kind, Variant: variant, ID: last}
 		}

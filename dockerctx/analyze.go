@@ -41,6 +41,7 @@ type Analysis struct {
 	Contexts     []string // the named contexts that are read
 	Root         string   // the base or named context that the target is built on; empty for scratch
 	Unkeyed      []string // those of Options.Unkeyed that the build uses
+	Runs         int      // the RUN steps whose layers are in the image
 	Notes        []string // where the analysis had to count more files or stages, and what it cannot pin
 
 	Dockerfile  []byte            // for the builder, with the other stages emptied
@@ -70,36 +71,53 @@ type analyzer struct {
 	globals    variables           // the predefined args, and those declared before the first FROM
 	globalDeps map[string][]string // the args that each global's default refers to
 	argValues  map[string][]string // the value of each arg at each use, as in Arg.Values
+
+	cacheMounts []mountUse
 }
 
 // Analyze follows a Dockerfile from its target. It reads no files: see Analysis.Select.
 func Analyze(options Options) (*Analysis, error) {
-	file, err := parseDockerfile(options.Name, options.Dockerfile)
+	a, _, err := analyze(options)
 	if err != nil {
 		return nil, err
+	}
+	return a.result, nil
+}
+
+// analyze also returns the target.
+func analyze(options Options) (*analyzer, *stage, error) {
+	file, err := parseDockerfile(options.Name, options.Dockerfile)
+	if err != nil {
+		return nil, nil, err
 	}
 	target, err := file.target(options.Target)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	a := newAnalyzer(file, options)
-	if err := a.readGlobals(cmp.Or(options.Target, target.Name, "default")); err != nil {
-		return nil, err
+	return a, target, a.follow(target)
+}
+
+func (a *analyzer) follow(target *stage) error {
+	if err := a.readGlobals(cmp.Or(a.options.Target, target.Name, "default")); err != nil {
+		return err
 	}
 	if err := a.reach(target, target.line()); err != nil {
-		return nil, err
+		return err
 	}
 	a.readDirectives()
 	a.useImplicitArgs()
 	if err := a.checkEpoch(); err != nil {
-		return nil, err
+		return err
 	}
 	a.finish(target)
 	a.revealUnkeyed()
-	if err := a.checkUnkeyedBases(); err != nil {
-		return nil, err
-	}
-	return a.result, nil
+	return a.checkUnkeyedBases()
+}
+
+// IsDated reports whether the image's history has a fixed time in place of those at which its steps ran.
+func (a *Analysis) IsDated() bool {
+	return slices.ContainsFunc(a.Args, func(arg Arg) bool { return arg.Name == sourceDateEpoch })
 }
 
 func newAnalyzer(file *dockerfile, options Options) *analyzer {
@@ -140,6 +158,7 @@ func (a *analyzer) finish(target *stage) {
 	numbers := numberReached(a.file.stages)
 	result.Instructions = canonicalInstructions(a.file.stages, numbers)
 	result.Target = numbers[target]
+	result.Runs = target.runs()
 	result.Args = a.usedArgs()
 	result.Bases = sortedSet(result.Bases)
 	result.Starts = sortedSet(result.Starts)

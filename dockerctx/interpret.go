@@ -42,7 +42,7 @@ func (a *analyzer) interpret(s *stage, current step) error {
 	case *instructions.AddCommand:
 		return a.interpretAdd(current, c, expand)
 	case *instructions.RunCommand:
-		return a.interpretMounts(current, c, expand)
+		return a.interpretMounts(s, current, c, expand)
 	default:
 		return nil // The others read no files and define no variables.
 	}
@@ -116,7 +116,7 @@ func (a *analyzer) interpretAdd(current step, c *instructions.AddCommand, expand
 // isOctal reports whether a value of --chmod replaces a file's mode. One such as u+x only changes it.
 func isOctal(chmod string) bool { return chmod != "" && strings.Trim(chmod, "01234567") == "" }
 
-func (a *analyzer) interpretMounts(current step, c *instructions.RunCommand, expand expander) error {
+func (a *analyzer) interpretMounts(s *stage, current step, c *instructions.RunCommand, expand expander) error {
 	// BuildKit looks up a mount's `from` as it is written, and parses the other options when it expands them.
 	unexpanded := instructions.GetMounts(c)
 	if err := c.Expand(expand); err != nil {
@@ -135,6 +135,8 @@ func (a *analyzer) interpretMounts(current step, c *instructions.RunCommand, exp
 			}
 		case mount.Type == instructions.MountTypeBind:
 			a.readContext(mainContext, []source{src})
+		case mount.Type == instructions.MountTypeCache:
+			a.cacheMounts = append(a.cacheMounts, mountUse{stage: s, step: current, mount: mount})
 		}
 	}
 	return nil

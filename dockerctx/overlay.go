@@ -15,6 +15,8 @@ type Include struct {
 	Tree Tree
 	From string // in Tree, with no links left to follow
 	To   string // in the context
+	// OnlyIfRead selects it like any other file of the context, and not always.
+	OnlyIfRead bool
 }
 
 // sourcePath maps a path of the context, at or below inc.To, to its path in inc.Tree.

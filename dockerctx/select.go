@@ -75,6 +75,9 @@ func (a *Analysis) Select(context Context) (Selection, error) {
 	}
 	s := &selector{tree: tree}
 	for _, include := range context.Includes {
+		if include.OnlyIfRead {
+			continue
+		}
 		if err := s.addPath(include.To, nil); err != nil {
 			return Selection{}, fmt.Errorf("including %s: %w", include.To, err)
 		}

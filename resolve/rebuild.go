@@ -41,7 +41,7 @@ func (r *Resolver) Rebuild(ctx context.Context, name string) ([]string, error) {
 	defer func() { artifact.CloseAll(rebuilt...) }()
 	for _, build := range builds {
 		build.Parents = t.Parents
-		image, err := maker.Make(ctx, flow.Order{Target: build, On: parents, Fresh: true})
+		image, err := maker.Make(ctx, flow.Order{Target: build, On: parents, Fresh: true, Cold: true})
 		if err != nil {
 			return nil, err
 		}

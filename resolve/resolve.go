@@ -20,7 +20,7 @@ type Request struct {
 	NoPush  bool
 	// NoBuilderPush has a builder outside the engine export its layers to this machine, and not push them itself.
 	NoBuilderPush bool
-	// Force builds again with no layer cache and fresh bases, the children too, and replaces what is published.
+	// Force runs every step again on fresh bases, the children too, and replaces what is published.
 	Force bool
 	// MaxAge is Force for the images that were built longer ago than this, once for all who ask.
 	MaxAge time.Duration
@@ -37,8 +37,9 @@ type Request struct {
 	Wait         time.Duration // for a builder that has not begun, when this one may not push
 	LeaseTimeout time.Duration
 
-	BuildTimeout  time.Duration // these three bound a build script
-	BuildAttempts int
+	// BuildTimeout bounds each build. With none, a script has DefaultBuildTimeout, and a Dockerfile no limit.
+	BuildTimeout  time.Duration
+	BuildAttempts int // these two are for a script
 	RetryDelay    time.Duration
 }
 

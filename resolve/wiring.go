@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/resolve/internal/container"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/gate"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/place/publish"
 )
@@ -133,6 +135,14 @@ func (r *Resolver) maker(ctx context.Context, request Request, bases *base.Finde
 		Bases:    bases,
 		Layout:   place.Store{Machine: r.machine},
 		Meta:     r.project.Meta,
+		Earlier: reuse.Finder{
+			Registry:   r.registry,
+			Registries: r.registryNames(),
+			Branch:     r.project.SideBranch,
+			Local:      func(t target.Target) cache.Meta { return r.machine.LatestLike(ctx, t) },
+			Log:        r.log,
+		},
+		Timeout: request.BuildTimeout,
 		Retries: build.Retries{
 			Timeout:  cmp.Or(request.BuildTimeout, DefaultBuildTimeout),
 			Attempts: cmp.Or(request.BuildAttempts, DefaultBuildAttempts),

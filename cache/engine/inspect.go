@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -82,15 +83,21 @@ func (e *Engine) ID(ctx context.Context, image string) string {
 	return details.ID
 }
 
-// Steps returns the commands in an image's history.
-func (e *Engine) Steps(ctx context.Context, image string) ([]string, error) {
+// Step is one entry of an image's history.
+type Step struct {
+	Command string
+	Created time.Time
+}
+
+// Steps returns an image's history, the first step first.
+func (e *Engine) Steps(ctx context.Context, image string) ([]Step, error) {
 	history, err := e.api.ImageHistory(ctx, image)
 	if err != nil {
 		return nil, err
 	}
-	var steps []string
-	for _, step := range history.Items {
-		steps = append(steps, step.CreatedBy)
+	var steps []Step
+	for _, step := range slices.Backward(history.Items) {
+		steps = append(steps, Step{Command: step.CreatedBy, Created: time.Unix(step.Created, 0)})
 	}
 	return steps, nil
 }

@@ -91,6 +91,7 @@ func withProjectInputs(options resolve.Options, inputs actionInputs) resolve.Opt
 // withImageInputs lays over the options those inputs that say how an image of this repository is built and named.
 func withImageInputs(options resolve.Options, inputs actionInputs, hasConfig bool) resolve.Options {
 	options.KeyMode = cmp.Or(inputs.keyMode, options.KeyMode)
+	options.Flags.BuildCache = inputs.buildCache
 	options.Flags.Inputs = append(options.Flags.Inputs, inputs.inputs...)
 	if !hasConfig {
 		options.Flags.Context = inputs.buildDir

@@ -40,6 +40,7 @@ type actionInputs struct {
 	alwaysRebuild bool
 	maxAge        time.Duration
 	onlyPlatform  string
+	buildCache    string
 	buildTimeout  time.Duration
 	wait          time.Duration
 	push          bool
@@ -83,6 +84,7 @@ func readActionInputs() (actionInputs, error) {
 		alwaysRebuild: looseBool("always-rebuild"),
 		maxAge:        maxAge,
 		onlyPlatform:  input("only-platform"),
+		buildCache:    input("build-cache"),
 		push:          parser.strictBool("push"),
 		forcePush:     parser.strictBool("force-push"),
 		treeTag:       parser.strictBool("tree-tag"),

@@ -118,6 +118,8 @@ func imageFlags() []cli.Flag {
 // builderFlags returns the flags of `docker build` that are outside the key.
 func builderFlags() []cli.Flag {
 	return []cli.Flag{
+		stringFlag(builderGroup, "build-cache",
+			"share `WHAT` between builds: steps, all (stages and cache mounts too) or off", "IMGKEY_BUILD_CACHE"),
 		listFlag(builderGroup, "secret", "give the build the secret `id=ID,src=PATH` or id=ID,env=NAME"),
 		listFlag(builderGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
 		stringFlag(builderGroup, "network", "run the build's steps on the network `MODE`"),

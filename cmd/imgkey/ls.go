@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -34,6 +36,9 @@ func runLs(ctx context.Context, in invocation) error {
 	if in.Bool("json") {
 		return printJSON(in.App.Writer, items)
 	}
+	if in.Bool("remote") {
+		return printTable(in.App.Writer, remoteRows(items))
+	}
 	rows := [][]string{{"NAME", "KEY", "SIZE", "FREES", "AGE", "LAST USE", "WHERE", "NEEDED"}}
 	for _, item := range items {
 		rows = append(rows, []string{
@@ -48,6 +53,30 @@ func runLs(ctx context.Context, in invocation) error {
 		})
 	}
 	return printTable(in.App.Writer, rows)
+}
+
+// remoteRows has what tells two builds of one key apart.
+func remoteRows(items []resolve.Item) [][]string {
+	rows := [][]string{{"NAME", "KEY", "DIGEST", "COMMIT", "BRANCH", "SIZE", "CACHE", "FREES", "AGE", "NEEDED"}}
+	for _, item := range items {
+		buildCache := "-"
+		if item.BuildCache > 0 {
+			buildCache = ui.Size(item.BuildCache)
+		}
+		rows = append(rows, []string{
+			item.Name,
+			shortKey(item),
+			fmt.Sprintf("%.12s", strings.TrimPrefix(item.Digest, "sha256:")),
+			fmt.Sprintf("%.7s", cmp.Or(item.Commit, "-")),
+			cmp.Or(item.Branch, "-"),
+			ui.Size(item.Size),
+			buildCache,
+			ui.Size(item.Frees),
+			ageOrDash(item.Created),
+			neededColumn(item),
+		})
+	}
+	return rows
 }
 
 func neededColumn(item resolve.Item) string {

@@ -60,6 +60,7 @@ func readImageFlags(c *cli.Context) (resolve.Flags, error) {
 		Contexts:     contexts,
 		Target:       c.String("target"),
 		Platforms:    c.StringSlice("platform"),
+		BuildCache:   buildCacheMode(c),
 		Secrets:      c.StringSlice("secret"),
 		SSH:          c.StringSlice("ssh"),
 		Network:      c.String("network"),
@@ -72,6 +73,14 @@ func readImageFlags(c *cli.Context) (resolve.Flags, error) {
 		CacheFrom:    c.StringSlice("cache-from"),
 		CacheTo:      c.StringSlice("cache-to"),
 	}, nil
+}
+
+// buildCacheMode passes over prune's flag of the same name, which is a size.
+func buildCacheMode(c *cli.Context) string {
+	if c.Command.Name == "prune" {
+		return ""
+	}
+	return c.String("build-cache")
 }
 
 // parseBuildArgs reads NAME=VALUE words. As with docker, NAME alone takes the environment's value, if it has one.

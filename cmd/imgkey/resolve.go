@@ -28,11 +28,11 @@ func resolveFlags() []cli.Flag {
 		boolFlag(ownGroup, "no-push", "keep what is built on this machine"),
 		noBuilderPushFlag(),
 		boolFlag(ownGroup, "force",
-			"build again with no layer cache and fresh bases, the children too, and replace what is published"),
+			"run every step again on fresh bases, for the children too, and replace what is published"),
 		maxAgeFlag(),
 		stringFlag(ownGroup, "only-platform",
 			"build and publish only the part for `OS/ARCH`; the last part joins them all"),
-		boolFlag(ownGroup, "pin", "print REF@DIGEST, once the image's recorded key is checked"),
+		boolFlag(ownGroup, "pin", "print REF@DIGEST, which no later push can change"),
 		boolFlag(ownGroup, "tree-tag", "also set the tag of the tree-hash step, for jobs that still look for it"),
 		boolFlag(registryGroup, "create-repository", "create a missing repository on ECR", "IMGKEY_CREATE_REPOSITORY"),
 		&cli.IntFlag{
@@ -48,10 +48,10 @@ func resolveFlags() []cli.Flag {
 		},
 		leaseTimeoutFlag(),
 		&cli.DurationFlag{
-			Category: ownGroup,
-			Name:     "build-timeout",
-			Usage:    "stop a build script after `DURATION`",
-			Value:    resolve.DefaultBuildTimeout,
+			Category:    ownGroup,
+			Name:        "build-timeout",
+			Usage:       "stop a build after `DURATION`",
+			DefaultText: "90m for a script, and no limit for a Dockerfile",
 		},
 		&cli.IntFlag{
 			Category: ownGroup,

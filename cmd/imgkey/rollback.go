@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/urfave/cli/v2"
 )
@@ -24,8 +25,8 @@ func runRollback(ctx context.Context, in invocation) error {
 		return err
 	}
 	results, err := in.resolver.Rollback(ctx, name)
-	if err != nil {
+	if results == nil {
 		return err
 	}
-	return printRefs(in.Context, results)
+	return errors.Join(err, printRefs(in.Context, results))
 }

@@ -99,5 +99,5 @@ func (m *Machine) Trust(registry *Registry) {
 	m.tb.Helper()
 	// The machine writes the file itself, so that it belongs to the machine's user.
 	conf := fmt.Sprintf(`[[registry]]\nlocation = '%s'\ninsecure = true\n`, registry.Host)
-	m.Sh(`printf "` + conf + `" >~/.config/containers/registries.conf`)
+	m.Sh(`printf "` + conf + `" >>~/.config/containers/registries.conf`)
 }

@@ -1,6 +1,9 @@
 # PyTorch from source. .ci/docker/README.md describes the images.
 # registry: registry.example.com/team    # or set IMGKEY_REGISTRY
 
+# The nightly's images get their caches and deltas as main's do.
+main-branches: [main, nightly]
+
 sources:
   # The releases are an example from August 2023. To move them, give their channel the nightly's settings and editions.
   release_torch: {git: https://github.com/pytorch/pytorch, ref: 2.0.1}
@@ -78,8 +81,12 @@ x-wheel: &wheel
   matrix: [channels, editions]
   variant: "{{.Matrix.channel}}-{{.Matrix.cell}}"
   args: *args
-  # Optional: a ccache server for builders that do not last, and a number of jobs. Secrets are not in the key.
-  secrets: &secrets ["id=ccache-remote,env=CCACHE_REMOTE_STORAGE", "id=max-jobs,env=MAX_JOBS"]
+  <<: &compiled
+    # ccache's folder and the toolchain go to the registry, so any runner compiles only what has changed.
+    build-cache: all
+    cache-mount-size: 20GiB
+    # An optional number of jobs. Secrets are not in the key.
+    secrets: ["id=max-jobs,env=MAX_JOBS"]
 
 images:
   # Each wheel is an image of its own, so a commit in one project compiles only what depends on it.
@@ -90,13 +97,14 @@ images:
     contexts: {source: "source:{{.Matrix.channel}}_torch"}
 
   triton-wheel:
+    <<: *compiled
     target: triton-wheel
     matrix: channels
     variant: "{{.Matrix.channel}}"
     # Triton brings its own CUDA tools, so one wheel serves every edition. It is built on their oldest system.
     args: {<<: *tools, DEVEL_IMAGE: "{{.Matrix.system}}"}
     contexts: {source: "source:{{.Matrix.channel}}_triton"}
-    secrets: *secrets
+
 
   vision-wheel:
     <<: *wheel
@@ -151,6 +159,7 @@ images:
     <<: *torch
     matrix: [{channel: nightly}, channels, editions]
     layers: delta
+    build-cache: steps
 
   torch-extras: &extras
     target: extras-image

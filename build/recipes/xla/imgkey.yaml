@@ -33,9 +33,11 @@ x-image: &image
   context: .
   dockerfile: .ci/docker/Dockerfile
   args: *args
+  # The folders of ccache and Bazel go to the registry, so any runner compiles only what has changed.
+  build-cache: all
+  cache-mount-size: 20GiB
   # All optional. As secrets they are not in the key, so a fork without them finds the same images.
   secrets:
-    - id=ccache-remote,env=CCACHE_REMOTE_STORAGE
     - id=max-jobs,env=MAX_JOBS
     - id=remote-cache,env=BAZEL_REMOTE_CACHE
     - id=gcloud-key,env=GCLOUD_SERVICE_KEY

@@ -37,13 +37,15 @@ func TestArgsOfOneLineReadWhatDockerReads(t *testing.T) {
 
 func TestAModeThatWasSetOnPurposeReachesTheImage(t *testing.T) {
 	for builder, from := range map[string]string{"the assembler": "scratch", "BuildKit": "BASE"} {
-		p := newProject(t, files{
-			".ci/docker/Dockerfile": "FROM " + from + "\nCOPY d /d\n", ".ci/docker/d/spool/keep": "", ".ci/docker/d/secret": "",
-			".ci/docker/d/plain": "", ".ci/docker/d/tool": "#!",
+		t.Run(builder, func(t *testing.T) {
+			p := newProject(t, files{
+				".ci/docker/Dockerfile": "FROM " + from + "\nCOPY d /d\n", ".ci/docker/d/spool/keep": "", ".ci/docker/d/secret": "",
+				".ci/docker/d/plain": "", ".ci/docker/d/tool": "#!",
+			})
+			p.Sh("cd .ci/docker && chmod 1777 d/spool && chmod 600 d/secret && chmod 664 d/plain && chmod u+s d/tool && mkfifo d/pipe")
+			listing := p.Sh("crane export " + p.resolve().Is("built").Ref + ` - | tar -tv --wildcards 'd/?*' | awk '{print $1, $NF}' | sed 's,/$,,' | sort -k2`)
+			equal(t, builder, listing, "prw-r--r-- d/pipe\n-rw-r--r-- d/plain\n-rw------- d/secret\ndrwxrwxrwt d/spool\n-rw-r--r-- d/spool/keep\n-rwsr-xr-x d/tool")
 		})
-		p.Sh("cd .ci/docker && chmod 1777 d/spool && chmod 600 d/secret && chmod 664 d/plain && chmod u+s d/tool && mkfifo d/pipe")
-		listing := p.Sh("crane export " + p.resolve().Is("built").Ref + ` - | tar -tv --wildcards 'd/?*' | awk '{print $1, $NF}' | sed 's,/$,,' | sort -k2`)
-		equal(t, builder, listing, "prw-r--r-- d/pipe\n-rw-r--r-- d/plain\n-rw------- d/secret\ndrwxrwxrwt d/spool\n-rw-r--r-- d/spool/keep\n-rwsr-xr-x d/tool")
 	}
 }
 

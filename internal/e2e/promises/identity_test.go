@@ -32,7 +32,7 @@ func TestAnotherCommitsImageKeepsItsKey(t *testing.T) {
 func TestAnImageWithNoKeyGetsNoOtherTag(t *testing.T) {
 	p := newProject(t, files{"imgkey.yaml": "images: {ci: {tags: [stable]}}"})
 	p.Output("crane", "copy", p.base, p.tag(p.Git("rev-parse", "HEAD:.ci/docker")))
-	p.resolve("--key-mode", "git-tree").Exits(0, "does not record this checkout's key").Is("hit")
+	p.resolve("--key-mode", "git-tree").Exits(0, "is not of this checkout's key").Is("hit")
 	equal(t, "the alias exists", p.has(p.tag("stable")), false)
 	p.Imgkey("pull", "--key-mode", "git-tree").OK()
 	p.resolve("--key-mode", "git-tree", "--offline", "--no-build").Is("hit")

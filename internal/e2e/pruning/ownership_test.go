@@ -91,7 +91,8 @@ func TestWhatForceReplacedGoes(t *testing.T) {
 	}
 	h.whole(ref)
 	isPart := func(tag string) bool { return cache.ParseTag(tag).Kind == cache.PartTag }
-	want := []string{h.direct(ref).Tag, "last", "note-" + h.digest(ref).Hex[:40]}
+	checked, _ := cache.CheckedRef(h.direct(ref))
+	want := []string{checked.Tag, h.direct(ref).Tag, "last", "note-" + h.digest(ref).Hex[:40]}
 	if diff := cmp.Diff(want, slices.DeleteFunc(h.tags(), isPart)); diff != "" {
 		t.Error(diff)
 	}
@@ -107,8 +108,8 @@ func TestDatedAliasesAndFileListsGoWithTheirImage(t *testing.T) {
 	night("2024.01.01.05", "old")
 	night("2024.01.02.05", "old")
 	old := slices.DeleteFunc(h.tags(), func(tag string) bool { return tag == "last" })
-	if len(old) != 5 || !slices.ContainsFunc(old, func(tag string) bool { return cache.ParseTag(tag).Kind == cache.FilesTag }) {
-		t.Fatalf("want a key, two nights, the note of the second and a file list, got %q", old)
+	if len(old) != 6 || !slices.ContainsFunc(old, func(tag string) bool { return cache.ParseTag(tag).Kind == cache.FilesTag }) {
+		t.Fatalf("want a key and its check, two nights, the note of the second and a file list, got %q", old)
 	}
 	night("2024.01.03.05", "new")
 	want := slices.DeleteFunc(h.tags(), func(tag string) bool { return slices.Contains(old, tag) })

@@ -27,6 +27,7 @@ func TestTorchNightly(t *testing.T) {
 	p.quietNight()
 	p.audioNight()
 	p.oneFileNight()
+	p.Git("fetch", "-q", "origin")
 	equal(t, "commits on the branch", p.Git("rev-list", "--count", "origin/nightly"), "4")
 	first := p.withoutEngine().Imgkey("resolve", "--json", "--no-build", "--no-push", "--at", "origin/nightly~3", nightlyCell)
 	equal(t, "the first night's image, found again", withStatus(first.Images(), "hit"), []string{nightlyCell})
@@ -74,22 +75,12 @@ func (p torchProject) audioNight() {
 	equal(p.t, "misses after a commit in audio", p.missing(nightlyExtras),
 		[]string{"audio-wheel:nightly-nccl-cuda12.6", nightlyExtras, nightlyCell})
 
-	fresh := &project{Machine: p.In(p.Dir), t: p.t, registry: p.registry}
-	fresh.Setenv("IMGKEY_CACHE_DIR", p.t.TempDir())
-	fresh.Setenv("CCACHE_REMOTE_STORAGE", startCcacheServer(p.t, p.t.TempDir()))
-	fresh.StartBuildKit()
-	result := fresh.resolve(nightlyCell).Exits(0, "[build-audio ", "ccache: 0 hits, 2 misses")
+	result := p.onEmptyRunner().resolve(nightlyCell).Exits(0, "[build-audio ", "ccache: 2 hits, 0 misses", "the previous image")
 	if strings.Contains(result.Stderr, "[build-torch ") {
 		p.t.Errorf("torch was compiled again:\n%s", result.Stderr)
 	}
 	equal(p.t, "audio's version", p.inside(result.Is("built").Ref, "pip list --format freeze | grep torchaudio"),
 		"torchaudio==2.11.0a0+"+head(p.upstream.audio))
-
-	// A builder that has lost its ccache gets it back from the server.
-	fresh.Docker("buildx", "prune", "--force", "--filter", "type=exec.cachemount")
-	p.upstream.audio.Commit(testbed.Files{"README.md": "Newer\n"})
-	fresh.Imgkey("lock", "--update", "nightly_audio").OK()
-	fresh.resolve("audio-wheel:nightly-nccl-cuda12.6").Exits(0, "ccache: 2 hits, 0 misses")
 }
 
 func (p torchProject) oneFileNight() {

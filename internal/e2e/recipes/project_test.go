@@ -20,9 +20,9 @@ type project struct {
 	registry *testbed.Registry
 }
 
-func newProject(t *testing.T) *project {
+func newProject(t *testing.T, registrySettings ...string) *project {
 	t.Helper()
-	p := &project{Machine: testbed.NewMachine(t).With(testbed.SharedEngine(t)), t: t, registry: testbed.StartRegistry(t)}
+	p := &project{Machine: testbed.NewMachine(t).With(testbed.SharedEngine(t)), t: t, registry: testbed.StartRegistry(t, registrySettings...)}
 	p.Setenv("IMGKEY_REGISTRY", p.registry.Host+"/ci")
 	p.Git("init", "-q")
 	return p
@@ -33,6 +33,14 @@ func (p *project) withoutEngine() *testbed.Machine {
 	m := testbed.NewMachine(p.t).In(p.Dir)
 	m.Setenv("IMGKEY_REGISTRY", p.registry.Host+"/ci")
 	return m
+}
+
+// onEmptyRunner returns the same checkout on a machine with an empty cache folder and a new builder.
+func (p *project) onEmptyRunner() *project {
+	runner := &project{Machine: p.In(p.Dir), t: p.t, registry: p.registry}
+	runner.Setenv("IMGKEY_CACHE_DIR", p.t.TempDir())
+	runner.StartBuildKit()
+	return runner
 }
 
 // base pushes a base image to the project's registry.

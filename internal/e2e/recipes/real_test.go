@@ -4,9 +4,11 @@ package recipes_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,14 +35,13 @@ type realProject struct {
 	source *testbed.Machine
 }
 
-func newRealProject(t *testing.T, packages, pins string) realProject {
+func newRealProject(t *testing.T, packages, pins string, registrySettings ...string) realProject {
 	t.Helper()
-	p := realProject{project: newProject(t)}
+	p := realProject{project: newProject(t, registrySettings...)}
 	newUpstream(p.project)
 	p.source = p.In(t.TempDir())
 	p.debian = p.pushDebian13()
-	// The cache outlives the test, so a run that was stopped goes on where it was.
-	p.Setenv("CCACHE_REMOTE_STORAGE", startCcacheServer(t, filepath.Join(testbed.Tools(t), "real-ccache")))
+	p.Git("remote", "add", "origin", "https://example.invalid/real") // So that each run owns what the last one left.
 
 	p.Imgkey("init", "--recipe", "torch").OK()
 	p.Write(testbed.Files{".ci/docker/editions.yaml": fmt.Sprintf(`include:
@@ -98,15 +99,33 @@ func (p realProject) useDebianSource(wanted, repository, script string) {
 }
 
 // build resolves the cell with its log on the terminal, since it may take hours.
-func (p realProject) build(what, image string) time.Duration {
+func (p realProject) build(what, image string) (time.Duration, string) {
 	p.t.Helper()
 	cmd := p.Command("imgkey", "resolve", "--network", "host", image)
-	cmd.Stderr = os.Stderr
+	var log strings.Builder
+	cmd.Stderr = io.MultiWriter(os.Stderr, &log)
 	start := time.Now()
 	testbed.Check(p.t, cmd.Run())
 	took := time.Since(start)
 	p.t.Logf("%s: %.0f s", what, took.Seconds())
-	return took
+	return took, log.String()
+}
+
+// onEmptyRunner also makes sure that only the registry lies between two builds.
+func (p realProject) onEmptyRunner() realProject {
+	p.project = p.project.onEmptyRunner()
+	return p
+}
+
+// wantCcacheHits returns ccache's count, which must be of 95% hits or more.
+func wantCcacheHits(t *testing.T, log string) string {
+	t.Helper()
+	count := regexp.MustCompile(`ccache: (\d+) hits, (\d+) misses`).FindStringSubmatch(log)
+	hits, misses := testbed.Must(strconv.Atoi(count[1])), testbed.Must(strconv.Atoi(count[2]))
+	if misses == 0 || hits < 19*misses {
+		t.Errorf("%s after an edit of one file", count[0])
+	}
+	return count[0]
 }
 
 // hit returns the cell's reference, as a machine with an empty cache and no engine finds it.
@@ -155,7 +174,9 @@ PY`
 
 func TestRealTorch(t *testing.T) {
 	// What pip would fetch for torch 2.6, and the pybind11 of its time.
-	p := newRealProject(t, torchLibraries, "pybind11=2.13 filelock fsspec jinja2 networkx sympy=1.13.1 typing_extensions")
+	// The registry's folder outlives the test, so a run that was stopped goes on from the ccache that it had saved.
+	p := newRealProject(t, torchLibraries, "pybind11=2.13 filelock fsspec jinja2 networkx sympy=1.13.1 typing_extensions",
+		"REGISTRY_STORAGE_FILESYSTEM_ROOTDIRECTORY="+filepath.Join(testbed.Tools(t), "real-registry"))
 	p.withoutWheel("vision")
 	p.edit("imgkey.yaml", `TORCH_BUILD_ENV: ""`, "TORCH_BUILD_ENV: "+leastTorch)
 	p.useDebianSource("pytorch", "pytorch/pytorch", "dpkg-source -x ./*.dsc source && cd source && /scripts/prepare-torch")
@@ -165,7 +186,7 @@ func TestRealTorch(t *testing.T) {
 	p.Commit(nil)
 
 	const wheel = "torch-wheel:nightly-cpu"
-	first := p.build("compile PyTorch and publish its wheel", wheel)
+	first, _ := p.build("compile PyTorch and publish its wheel", wheel)
 	p.build("build and publish the image", realCell)
 	equal(t, "what a container prints", p.inside(p.hit(), trainOneStep), lines(p.version()+" learned: True", "PyTorch built with:"))
 
@@ -173,8 +194,10 @@ func TestRealTorch(t *testing.T) {
 	p.source.Output("sed", "-i", "s/PyTorch built with:/"+edited+"/", "aten/src/ATen/Version.cpp")
 	p.source.Commit(nil)
 	p.Imgkey("lock", "--update", "nightly_torch").OK()
+	p.Commit(nil)
 	equal(t, "misses after a one-line edit", p.missing(realCell), []string{realCell, wheel})
-	second := p.build("compile it after a one-line edit", wheel)
+	second, log := p.onEmptyRunner().build("compile it after a one-line edit, on an empty runner", wheel)
+	t.Log(wantCcacheHits(t, log))
 	t.Logf("the second compile took %.3f of the first's time, which counts only if the first had an empty ccache", second.Seconds()/first.Seconds())
 	p.build("build and publish the image again", realCell)
 	equal(t, "what a container prints after the edit", p.inside(p.hit(), trainOneStep), lines(p.version()+" learned: True", edited))

@@ -56,7 +56,9 @@ func (p torchProject) startNight() {
 	p.t.Helper()
 	p.Git("checkout", "-q", "--force", "main")
 	night := p.Output(p.Dir + "/.ci/commit-night")
-	p.Git("checkout", "-q", "--force", "-B", "nightly", night)
+	p.Git("checkout", "-q", "--force", "--detach", night)
+	p.Git("update-ref", "-d", "refs/remotes/origin/nightly") // actions/checkout fetches no branch for a commit's hash.
+	p.Setenv("CI", "true")
 }
 
 var lockHour = regexp.MustCompile(`(?m)^hour: "?([0-9.]{13})`)

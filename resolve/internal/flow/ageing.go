@@ -116,7 +116,7 @@ func (a Ageing) currentOf(ctx context.Context, t target.Target) (current, error)
 	defer image.Close()
 
 	now := current{digest: found.Digest, lineage: artifact.LineageOf(image)}
-	if !image.Meta().BuildTime().Before(a.Oldest) {
+	if !image.Meta().StepsTime().Before(a.Oldest) {
 		return now, nil
 	}
 	var restored time.Time

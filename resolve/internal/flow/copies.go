@@ -35,7 +35,7 @@ func (r *run) findCopy(ctx context.Context, t target.Target) (artifact.Artifact,
 
 func (r *run) isUsable(ctx context.Context, t target.Target, image artifact.Artifact) (bool, error) {
 	meta := image.Meta()
-	if !t.MayCopy(meta) || meta.BuildTime().Before(r.Refresh.oldestCopy(t)) || !hasPlatforms(ctx, image, t) {
+	if !t.MayCopy(meta) || meta.StepsTime().Before(r.Refresh.oldestCopy(t)) || !hasPlatforms(ctx, image, t) {
 		return false, nil
 	}
 	if guarded, ok := r.Home.(Guarded); ok && !guarded.TakesCopy(ctx, t, image) {

@@ -167,6 +167,8 @@ type refusing struct{ flow.Place }
 
 func (refusing) CheckPut(context.Context, target.Target) error { return fault.Registry("denied") }
 
+func (refusing) TakesCopy(context.Context, target.Target, artifact.Artifact) bool { return true }
+
 func TestRightsAreCheckedBeforeAnyBuild(t *testing.T) {
 	r := newRig(t)
 	r.Home = refusing{r.registry}

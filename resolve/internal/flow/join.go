@@ -15,6 +15,7 @@ import (
 func Join(ctx context.Context, t target.Target, parts []artifact.Artifact) (artifact.Artifact, error) {
 	var manifests []*cache.Image
 	meta := parts[0].Meta()
+	oldestStep := meta.StepsTime()
 	for i, part := range parts {
 		recorded, err := artifact.Recorded(ctx, part)
 		if err != nil {
@@ -31,15 +32,21 @@ func Join(ctx context.Context, t target.Target, parts []artifact.Artifact) (arti
 		if part.Meta().BuildTime().Before(meta.BuildTime()) {
 			meta = part.Meta()
 		}
+		if part.Meta().StepsTime().Before(oldestStep) {
+			oldestStep = part.Meta().StepsTime()
+		}
 	}
-	meta.Parents = nil // Each part has its own.
+	meta.OldestStep = oldestStep
+	// Each part has its own.
+	meta.Parents = nil
+	meta.Timing.Steps = nil
 	if meta.Inputs == nil {
 		meta.Inputs = t.Inputs.SummaryShowing(func(_, _ string) bool { return false })
 	}
 	return artifact.Unrecorded(cache.Combine(manifests), meta), nil
 }
 
-// WithNewerParts outdates those images of several platforms of which a part has been built again since they were joined.
+// WithNewerParts outdates those images of several platforms of which a part has been built again since their join.
 func WithNewerParts(ctx context.Context, lookups []Lookup, targets []target.Target) (Outdated, error) {
 	outdated := Outdated{}
 	for _, t := range targets {

@@ -173,7 +173,13 @@ func (m *miss) build(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("its parent %w", err)
 	}
-	m.image, err = m.Maker.Make(ctx, Order{Target: m.target, On: m.held, Fresh: m.Refresh.outdates(m.target)})
+	m.image, err = m.Maker.Make(ctx, Order{
+		Target: m.target,
+		On:     m.held,
+		Fresh:  m.Refresh.outdates(m.target),
+		Since:  m.Refresh.Since,
+		Oldest: m.Refresh.Oldest,
+	})
 	if err != nil {
 		return err
 	}

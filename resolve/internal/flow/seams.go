@@ -4,6 +4,7 @@ package flow
 
 import (
 	"context"
+	"time"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
@@ -71,8 +72,14 @@ type Maker interface {
 // Order is one build.
 type Order struct {
 	target.Target
-	On    []artifact.Artifact // one for each of its parents
-	Fresh bool                // with no layer cache, and the newest bases
+	On []artifact.Artifact // one for each of its parents
+	// Fresh runs every step again, on the newest bases. Builds with the same Since may share their steps.
+	Fresh bool
+	Since time.Time
+	// Oldest is the earliest time at which a step that it reuses may have run.
+	Oldest time.Time
+	// Cold is Fresh with empty cache mounts too, and leaves nothing for later builds.
+	Cold bool
 }
 
 // A Checker may refuse an image before any place has it.

@@ -27,6 +27,7 @@ type chosen struct {
 // addBases tells the builder which image each name stands for, and checks the ONBUILD triggers of that same image.
 func (j *job) addBases(ctx context.Context, b target.Build, builder *build.BuildKit, request *build.Request) error {
 	inherited := map[string]base.Inherited{}
+	j.inherited = inherited
 	for name, ref := range b.Bases {
 		image, err := j.chooseBase(ctx, b, builder, name, ref)
 		if err != nil {

@@ -23,23 +23,12 @@ func (j *job) runDockerfile(ctx context.Context) (artifact.Artifact, error) {
 	}
 	result, err := build.Assembler{}.Build(ctx, request)
 	if errors.Is(err, build.ErrNotABundle) {
-		result, err = j.runBuildKit(ctx, b, request)
+		return j.runBuildKit(ctx, b, request)
 	}
 	if err != nil {
 		return nil, err
 	}
-	image, err := j.imageOf(ctx, result)
-	if err != nil {
-		return nil, err
-	}
-	built, err := j.finish(ctx, image)
-	if err != nil {
-		return nil, err
-	}
-	if j.pushed != nil {
-		return salvageable{Built: built, pushed: j.pushed}, nil
-	}
-	return built, nil
+	return j.finish(ctx, artifact.OnDisk{Image: result.Image})
 }
 
 func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) {
@@ -63,7 +52,10 @@ func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) 
 	request.Policy = b.Policy
 	request.Settings = settings
 	request.Attest = j.Recipe.Attest
-	request.NoCache = j.Fresh || settings.NoCache
+	request.NoCache = settings.NoCache || j.Fresh && j.BuildCache.Mode == target.CacheOff && !j.Cold
+	if j.Fresh {
+		request.Settings.CacheFrom = nil
+	}
 	if !j.Packing.Recompresses() {
 		request.Compression = string(j.Packing.Compression)
 	}
@@ -71,37 +63,76 @@ func (j *job) stage(ctx context.Context, b target.Build) (build.Request, error) 
 	return request, err
 }
 
-func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Request) (build.Result, error) {
+func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Request) (artifact.Artifact, error) {
 	builder, err := j.BuildKit()
 	if err != nil {
-		return build.Result{}, err
+		return nil, err
 	}
 	if request.Attest != nil { // An engine would keep the attestations to itself.
 		builder = builder.Exporting()
 	}
+	if err := j.prepareRequest(ctx, b, builder, &request); err != nil {
+		return nil, err
+	}
+	if err := j.findCaches(ctx, b); err != nil {
+		return nil, err
+	}
+	limited, cancel := j.withTimeout(ctx)
+	defer cancel()
+	image, err := j.buildFrom(limited, j.findStart(ctx, b, j.own), builder, request)
+	if err != nil {
+		return nil, j.explainNoEngine(ctx, builder, err)
+	}
+	pushed := j.pushed
+	left := j.leaveCache(ctx, builder, image)
+	built, err := j.finish(ctx, image)
+	if err != nil {
+		return nil, err
+	}
+	built.Cache = left
+	if pushed != nil {
+		return salvageable{Built: built, pushed: pushed}, nil
+	}
+	return built, nil
+}
+
+func (j *job) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if j.Timeout == 0 {
+		return ctx, func() {}
+	}
+	tooLong := fmt.Errorf("the build ran past its time limit of %s (--build-timeout)", j.Timeout)
+	return context.WithTimeoutCause(ctx, j.Timeout, tooLong)
+}
+
+// prepareRequest adds the bases and the git sources, and says where the builder may push.
+func (j *job) prepareRequest(
+	ctx context.Context, b target.Build, builder *build.BuildKit, request *build.Request,
+) (err error) {
 	// An engine's bases are refreshed one by one, since it may have some that no registry has.
 	request.Pull = j.Fresh && !builder.InEngine
-	if err := j.addBases(ctx, b, builder, &request); err != nil {
-		return build.Result{}, err
+	if err := j.addBases(ctx, b, builder, request); err != nil {
+		return err
 	}
 	for name, source := range b.Sources {
 		request.Contexts[name], err = j.checkOut(ctx, source)
 		if err != nil {
-			return build.Result{}, err
+			return err
 		}
 	}
-	request.Push, err = j.offerPush(ctx, b, builder)
-	if err != nil {
-		return build.Result{}, err
+	if !j.Packing.Recompresses() && request.Attest == nil { // Otherwise it must be packed here.
+		request.Push, err = j.offerPush(ctx, builder, b.Analysis.Root)
 	}
+	return err
+}
 
-	result, err := builder.Build(ctx, request)
-	if err != nil && builder.InEngine {
-		if _, engineErr := j.Engine(ctx); errors.Is(engineErr, engine.ErrAbsent) {
-			err = fmt.Errorf("%w\nno Docker engine answers: start it, or see `imgkey doctor`", err)
-		}
+func (j *job) explainNoEngine(ctx context.Context, builder *build.BuildKit, err error) error {
+	if !builder.InEngine {
+		return err
 	}
-	return result, err
+	if _, engineErr := j.Engine(ctx); errors.Is(engineErr, engine.ErrAbsent) {
+		return fmt.Errorf("%w\nno Docker engine answers: start it, or see `imgkey doctor`", err)
+	}
+	return err
 }
 
 func (j *job) imageOf(ctx context.Context, result build.Result) (artifact.PlatformImage, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/ui"
@@ -24,6 +25,7 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
@@ -43,7 +45,10 @@ type Maker struct {
 	Layout flow.Place
 	// Meta returns what the checkout has to say of an image of the target.
 	Meta    func(context.Context, target.Target) (cache.Meta, error)
+	Earlier reuse.Finder
 	Retries build.Retries
+	// Timeout bounds a Dockerfile's build, unless it is zero.
+	Timeout time.Duration
 	Alone   bool // no other build shares the log
 	Log     *ui.Log
 }
@@ -55,8 +60,22 @@ type job struct {
 	log     io.Writer
 	cleanup artifact.Cleanup
 	pushed  *pushed
+	started time.Time
 
-	baseArgs []string // for the image's record
+	// The rest is of a build by BuildKit.
+	own         cache.Meta // what the checkout says of the image
+	inherited   map[string]base.Inherited
+	caches      dockerctx.Caches
+	sharesCache bool // its build cache goes to the registry
+	start       reuse.Start
+	request     build.Request
+	mounts      *mounts
+	unfinished  bool // it has saved its mounts with no image
+
+	// These are for the image's record.
+	baseArgs   []string
+	steps      []build.Step
+	oldestStep time.Time
 }
 
 // Make implements flow.Maker.
@@ -70,7 +89,7 @@ func (m Maker) Make(ctx context.Context, order flow.Order) (artifact.Artifact, e
 	}
 	m.Log.Infof("%s: building", order.Target)
 	log := m.Log.Build(order.String(), m.Alone)
-	j := &job{Maker: m, Order: order, log: log}
+	j := &job{Maker: m, Order: order, log: log, started: started}
 
 	run := j.runDockerfile
 	if order.Recipe.Script != nil {
@@ -82,8 +101,17 @@ func (m Maker) Make(ctx context.Context, order flow.Order) (artifact.Artifact, e
 		j.cleanup.Run()
 		return nil, err
 	}
-	m.Log.Infof("%s: built in %s", order.Target, time.Since(started).Round(100*time.Millisecond))
+	took := time.Since(started).Round(100 * time.Millisecond)
+	m.Log.Infof("%s: built in %s%s", order.Target, took, reusedSteps(image.Meta()))
 	return image, nil
+}
+
+func reusedSteps(meta cache.Meta) string {
+	reused, all := meta.Timing.Reused()
+	if reused == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", with %d of %d steps reused", reused, all)
 }
 
 func (j *job) repo() published.Repo {
@@ -136,15 +164,20 @@ func (j *job) finish(ctx context.Context, image artifact.PlatformImage) (*artifa
 }
 
 // meta returns the new image's record. That shows an arg's value only if the image's own history does.
-func (j *job) meta(ctx context.Context, history []string) (cache.Meta, error) {
+func (j *job) meta(ctx context.Context, history []artifact.Step) (cache.Meta, error) {
 	meta, err := j.Meta(ctx, j.Target)
 	if err != nil {
 		return cache.Meta{}, err
 	}
 	meta.Built = meta.Published
 	meta.BaseArgs = j.baseArgs
+	meta.Refreshed = j.start.Refreshed
+	meta.Timing = timingOf(time.Since(j.started), j.steps)
+	if j.oldestStep.Before(j.started) {
+		meta.OldestStep = j.oldestStep
+	}
 	meta.Inputs = j.Inputs.SummaryShowing(func(name, value string) bool {
-		return slices.ContainsFunc(history, func(step string) bool { return showsArg(step, name, value) })
+		return slices.ContainsFunc(history, func(step artifact.Step) bool { return showsArg(step.Command, name, value) })
 	})
 	if len(j.On) > 0 {
 		meta.Parents = map[hashing.Key]time.Time{}
@@ -156,6 +189,22 @@ func (j *job) meta(ctx context.Context, history []string) (cache.Meta, error) {
 		meta.Parents[j.Parents[i].Key] = parent.Meta().BuildTime()
 	}
 	return meta, nil
+}
+
+// mostTimedSteps bounds an annotation.
+const mostTimedSteps = 200
+
+func timingOf(took time.Duration, steps []build.Step) cache.Timing {
+	timing := cache.Timing{Seconds: took.Round(time.Millisecond).Seconds()}
+	for _, step := range steps[:min(len(steps), mostTimedSteps)] {
+		timing.Steps = append(timing.Steps, cache.StepTiming{
+			Place:       step.Place,
+			Instruction: step.Instruction,
+			Seconds:     step.Took.Seconds(),
+			Reused:      step.Reused,
+		})
+	}
+	return timing
 }
 
 func showsArg(step, name, value string) bool {

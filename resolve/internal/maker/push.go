@@ -11,7 +11,6 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
-	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
@@ -19,9 +18,9 @@ import (
 const tidyLimit = 10 * time.Second
 
 // offerPush returns where the builder may push by digest, which spares the layers the way through this machine.
-// It is nil for what must be packed here, and where the builder cannot reach the registry as imgkey does.
-func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.BuildKit) (*build.Push, error) {
-	if builder.InEngine || !j.BuilderPush || j.Packing.Recompresses() || j.Recipe.Attest != nil {
+// It is nil where the builder cannot reach the registry as imgkey does. base names what the image starts from.
+func (j *job) offerPush(ctx context.Context, builder *build.BuildKit, base string) (*build.Push, error) {
+	if builder.InEngine || !j.BuilderPush {
 		return nil, nil
 	}
 	route := j.Registry.Route(ctx)
@@ -29,7 +28,8 @@ func (j *job) offerPush(ctx context.Context, b target.Build, builder *build.Buil
 		return nil, nil
 	}
 	// BuildKit does not mount a base from every registry, but skips what it finds there.
-	for _, ref := range j.RootOf(b) {
+	b := j.Recipe.Builds[0]
+	for _, ref := range j.RefsOf(b, base) {
 		if root := j.Bases.InRegistry(ctx, ref, platformOf(b)); root != nil {
 			j.Registry.Mount(ctx, j.Ref.Repo, root.Blobs)
 			break
@@ -68,8 +68,9 @@ func (j *job) takePushed(ctx context.Context, digest v1.Hash) (artifact.Platform
 	if err != nil {
 		return nil, err
 	}
-	j.pushed = &pushed{repo: j.repo(), manifests: append([]*cache.Image{image}, image.Children...)}
-	j.cleanup.Add(func() { j.pushed.drop(ctx) })
+	manifests := &pushed{repo: j.repo(), manifests: append([]*cache.Image{image}, image.Children...)}
+	j.cleanup.Add(func() { manifests.drop(ctx) })
+	j.pushed = manifests
 	return artifact.Manifest{Image: image.Manifests()[0]}, nil
 }
 

@@ -114,6 +114,14 @@ func (m Machine) entry(place index.Place, t target.Target) (index.Entry, bool) {
 	return index.Entry{}, false
 }
 
+// LatestLike returns the record of this project's latest image with the name and the variant of a target.
+func (m Machine) LatestLike(ctx context.Context, t target.Target) cache.Meta {
+	return m.Latest(func(entry index.Entry) bool {
+		sameName := cache.ParseRef(entry.Ref).Repo == t.Ref.Repo && entry.Meta.Variant == t.Variant
+		return sameName && entry.Owner == m.Owner(ctx)
+	})
+}
+
 // Latest returns the newest record, with its inputs, of the entries that match.
 func (m Machine) Latest(match func(index.Entry) bool) cache.Meta {
 	var latest cache.Meta

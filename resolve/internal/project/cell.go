@@ -236,6 +236,10 @@ func (p *Project) describe(image *cell) (err error) {
 		return err
 	}
 	image.Run.Network = spec.Network.Value
+	image.BuildCache, err = buildCache(spec)
+	if err != nil {
+		return err
+	}
 	image.Packing, err = p.packing(spec)
 	return err
 }

@@ -22,6 +22,7 @@ type Flags struct {
 	Bake, Compose, DevContainer []string
 
 	Secrets, SSH, CacheFrom, CacheTo []string
+	BuildCache                       string // steps, all or off
 	Network, ShmSize                 string
 	Allow, AddHost, Ulimit           []string
 	Labels, Annotations              map[string]string
@@ -61,6 +62,7 @@ func (p *Project) applyFlags(image *config.Image) {
 	set(&image.Dockerfile, p.local(f.Dockerfile))
 	set(&image.Script, p.local(f.Script))
 	set(&image.Target, f.Target)
+	set(&image.BuildCache, f.BuildCache)
 	set(&image.Network, f.Network)
 	set(&image.ShmSize, f.ShmSize)
 
@@ -113,7 +115,9 @@ func each(values []string, change func(string) string) []string {
 	return changed
 }
 
-func overlaid(base map[string]config.Text, over map[string]string, text func(string) config.Text) map[string]config.Text {
+func overlaid(
+	base map[string]config.Text, over map[string]string, text func(string) config.Text,
+) map[string]config.Text {
 	all := map[string]config.Text{}
 	maps.Copy(all, base)
 	for name, value := range over {

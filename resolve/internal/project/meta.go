@@ -31,6 +31,7 @@ func (p *Project) meta(ctx context.Context, image *cell) cache.Meta {
 	meta.Key = image.Key
 	meta.Variant = image.Variant
 	meta.Revision = origin.Commit
+	meta.Branch = p.Branch(ctx)
 	meta.Steps = image.Steps()
 	meta.Labels = image.Labels
 	if origin.Commit == "" {

@@ -107,7 +107,12 @@ func newProject(r reading) *Project {
 		keyed:      map[string]*cell{},
 		selections: map[string]dockerctx.Selection{},
 	}
-	p.Checkout = &checkout.Checkout{Git: git.Repo{Dir: r.Root}, Folder: p.ownFolder(), Revision: r.commit}
+	p.Checkout = &checkout.Checkout{
+		Git:          git.Repo{Dir: r.Root},
+		Folder:       p.ownFolder(),
+		Revision:     r.commit,
+		MainBranches: values(r.Config.MainBranches),
+	}
 	return p
 }
 
@@ -154,6 +159,7 @@ func load(r reading) (*Project, error) {
 	if err := parseIfPresent(p, lockfile.FileName, lockfile.Parse, &p.Lock); err != nil {
 		return p, err
 	}
+	p.MainBranches = values(p.Config.MainBranches)
 	p.adopt()
 	return p, p.findRegistries()
 }

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -67,6 +68,27 @@ func attestations(spec config.Image) ([]string, error) {
 		}
 	}
 	return all, nil
+}
+
+// defaultMountLimit is twice ccache's own default.
+const defaultMountLimit = 10_000_000_000
+
+func buildCache(spec config.Image) (target.BuildCache, error) {
+	mode := target.CacheMode(spec.BuildCache.Value)
+	switch mode {
+	case target.CacheOff, target.CacheSteps, target.CacheAll:
+	case target.CacheUnasked:
+		if spec.Layers.Value != "delta" {
+			mode = target.CacheSteps
+		}
+	default:
+		return target.BuildCache{}, spec.BuildCache.Errorf("build-cache is %q: it takes steps, all or off", mode)
+	}
+	if spec.Script.Value != "" {
+		mode = target.CacheOff // A script calls its builder itself.
+	}
+	limit, err := spec.CacheMountSize.Size("cache-mount-size")
+	return target.BuildCache{Mode: mode, MountLimit: cmp.Or(limit, defaultMountLimit)}, err
 }
 
 func (p *Project) packing(spec config.Image) (target.Packing, error) {

@@ -141,6 +141,7 @@ func (p *Project) render(image *cell) (config.Image, error) {
 	r.texts(
 		&spec.Context, &spec.Dockerfile, &spec.Target, &spec.Script, &spec.Layers, &spec.Compression, &spec.Network,
 		&spec.ShmSize, &spec.Lazy, &spec.SBOM, &spec.Provenance, &spec.DockerfileInline, &spec.Run.WorkDir,
+		&spec.BuildCache, &spec.CacheMountSize,
 	)
 	r.lists(
 		&spec.Exclude, &spec.Platforms, &spec.Inputs, &spec.Env, &spec.Secrets, &spec.SSH, &spec.CacheFrom,

@@ -42,7 +42,7 @@ func (r *repository) remove(ctx context.Context, m *manifest) error {
 	return nil
 }
 
-// deleteWithAttachments deletes the image first, since one that the registry refuses to delete must keep its signatures.
+// deleteWithAttachments deletes the image first, since one that the registry will not delete must keep its signatures.
 func (r *repository) deleteWithAttachments(ctx context.Context, m *manifest) error {
 	referrers, err := r.untaggedAttachments(ctx, m.digest)
 	if err != nil {

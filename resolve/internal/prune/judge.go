@@ -25,9 +25,9 @@ type judge struct {
 	trees     target.Trees
 	listed    map[string]bool // the paths of the repositories that the prune covers
 
-	attached map[v1.Hash][]*manifest // by what they are attached to
-	building map[string]bool         // the IDs in the tags of held leases, and of the keys that those are parts of
-	inIndex  map[v1.Hash]bool
+	attached  map[v1.Hash][]*manifest // by what they are attached to
+	building  map[string]bool         // the IDs in the tags of held leases, and of the keys that those are parts of
+	indexesOf map[v1.Hash][]*manifest
 }
 
 func (j *judge) candidates() []*candidate {
@@ -44,20 +44,47 @@ func (j *judge) candidates() []*candidate {
 		c := j.candidate(m)
 		for _, member := range j.repo.family(m) {
 			member.addParts(c.policy.Parts, elsewhere.policy.Parts, j.listed)
-			for _, attached := range j.repo.family(j.attached[member.digest]...) {
-				attached.addParts(c.policy.Parts, elsewhere.policy.Parts, j.listed)
-			}
+		}
+		for _, member := range j.repo.family(m) {
+			j.addAttachments(c, member, elsewhere)
 		}
 		candidates = append(candidates, c)
 	}
 	return append(candidates, elsewhere)
 }
 
+// addAttachments counts what goes with a manifest.
+func (j *judge) addAttachments(c *candidate, m *manifest, elsewhere *candidate) {
+	for _, attachment := range j.attached[m.digest] {
+		if !j.goesWithAnother(attachment) {
+			continue
+		}
+		before := c.policy.Size()
+		for _, member := range j.repo.family(attachment) {
+			member.addParts(c.policy.Parts, elsewhere.policy.Parts, j.listed)
+		}
+		if attachment.isBuildCache() {
+			c.BuildCache += c.policy.Size() - before
+		}
+	}
+}
+
+// replacedAt returns when an image last lost its tag to another, or zero.
+func (j *judge) replacedAt(m *manifest) time.Time {
+	var latest time.Time
+	for _, note := range j.attached[m.digest] {
+		if at := note.belongs.History.ReplacedAt; at.After(latest) {
+			latest = at
+		}
+	}
+	return latest
+}
+
 // relate finds out what the manifests are to each other.
 func (j *judge) relate(tagged []*manifest) {
 	j.attached = map[v1.Hash][]*manifest{}
 	j.building = map[string]bool{}
-	j.inIndex = map[v1.Hash]bool{}
+	j.indexesOf = map[v1.Hash][]*manifest{}
 	for _, m := range tagged {
 		if belongs, ok := m.attachment(); ok {
 			j.attached[belongs.Of] = append(j.attached[belongs.Of], m)
@@ -69,16 +96,16 @@ func (j *judge) relate(tagged []*manifest) {
 			}
 		}
 		for _, child := range m.children {
-			j.inIndex[child] = true
+			j.indexesOf[child] = append(j.indexesOf[child], m)
 		}
 	}
 }
 
 func (j *judge) goesWithAnother(m *manifest) bool {
 	if belongs, ok := m.attachment(); ok {
-		return j.repo.manifests[belongs.Of] != nil
+		return j.repo.manifests[belongs.Of] != nil && (!m.isBuildCache() || j.isLiveCache(m))
 	}
-	return j.inIndex[m.digest] && m.servesOnlyItsIndex()
+	return j.indexesOf[m.digest] != nil && m.servesOnlyItsIndex()
 }
 
 func (j *judge) candidate(m *manifest) *candidate {
@@ -91,12 +118,16 @@ func (j *judge) candidate(m *manifest) *candidate {
 			Tags:    m.tags,
 			Place:   "registry",
 			Created: m.meta.Published,
+			Commit:  m.meta.Revision,
+			Branch:  m.meta.Branch,
 		},
 		policy: retention.Item{Time: m.meta.Published, Parts: map[string]int64{}},
 		remove: func(ctx context.Context) error { return j.repo.remove(ctx, m) },
 	}
 	belongs, isAttachment := m.attachment()
 	switch {
+	case m.isBuildCache() && (m.unfinished || j.repo.manifests[belongs.Of] != nil):
+		j.judgeBuildCache(c, m)
 	case isAttachment && belongs.Foreign:
 		c.leaveAlone() // Its image may be someone's that has no tag.
 	case isAttachment:
@@ -139,14 +170,10 @@ func (j *judge) judgeImage(c *candidate, m *manifest) {
 	evidence := m.evidence()
 	evidence.Trees = j.trees
 	evidence.AllTreeTags = j.TreeTags
-	var replacedAt time.Time
 	for _, note := range j.attached[m.digest] {
-		history := note.belongs.History
-		evidence.Aliases = append(evidence.Aliases, history.Aliases...)
-		if history.ReplacedAt.After(replacedAt) {
-			replacedAt = history.ReplacedAt
-		}
+		evidence.Aliases = append(evidence.Aliases, note.belongs.History.Aliases...)
 	}
+	replacedAt := j.replacedAt(m)
 
 	c.keep(j.needs.keeps(j.repo.image, m.tags, m.meta, m.meta.Revision))
 	c.Needed = c.policy.Keep == neededHere
@@ -158,7 +185,7 @@ func (j *judge) judgeImage(c *candidate, m *manifest) {
 	if j.building[m.meta.Key.Short()] {
 		c.keep("being published")
 	}
-	if j.inIndex[m.digest] {
+	if j.indexesOf[m.digest] != nil {
 		c.keep("part of an index")
 	}
 	if m.meta.Published.Unix() <= 0 {

@@ -15,15 +15,16 @@ import (
 
 // manifest is as much of one as a prune needs. Thousands are held at once, so it keeps no list of inputs.
 type manifest struct {
-	digest   v1.Hash
-	size     int64
-	tags     []string
-	meta     cache.Meta
-	blobs    []blob // the config first
-	children []v1.Hash
-	lease    *lease.State
-	belongs  *published.Belonging // by the first tag that it was found under
-	claimed  bool                 // by a tag that appeared or moved after the plan was made
+	digest     v1.Hash
+	size       int64
+	tags       []string
+	meta       cache.Meta
+	blobs      []blob // the config first
+	children   []v1.Hash
+	lease      *lease.State
+	belongs    *published.Belonging // by the first tag that it was found under
+	unfinished bool                 // it is the build cache of a build that gave no image
+	claimed    bool                 // by a tag that appeared or moved after the plan was made
 }
 
 type blob struct {
@@ -44,6 +45,7 @@ func parseManifest(tag string, raw []byte) *manifest {
 	if belongs, ok := published.BelongsTo(tag, doc.Annotations); ok {
 		m.belongs = &belongs
 	}
+	m.unfinished = published.IsUnfinished(doc.Annotations)
 	if state, ok := lease.Parse(doc.Annotations); ok {
 		m.lease = &state
 	}
@@ -93,7 +95,9 @@ func (m *manifest) evidence() published.Evidence {
 // mainTag picks the tag that says most about an image.
 func (m *manifest) mainTag() string {
 	rank := map[cache.TagKind]int{cache.KeyTag: -4, cache.TreeTag: -3, cache.PartTag: -2, cache.OldTag: -1}
-	return slices.MinFunc(m.tags, func(a, b string) int { return rank[cache.ParseTag(a).Kind] - rank[cache.ParseTag(b).Kind] })
+	return slices.MinFunc(m.tags, func(a, b string) int {
+		return rank[cache.ParseTag(a).Kind] - rank[cache.ParseTag(b).Kind]
+	})
 }
 
 var commitOrHour = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9a-f]{7}|\d{4}(\.\d\d){3}`) })

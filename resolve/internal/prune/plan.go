@@ -14,20 +14,24 @@ import (
 
 // Item is an image, or anything else that imgkey stores.
 type Item struct {
-	Name     string      `json:"name"`
-	Key      hashing.Key `json:"key,omitempty"`
-	Ref      string      `json:"ref"` // a path, for what is no image
-	Digest   string      `json:"digest,omitempty"`
-	Tags     []string    `json:"tags,omitempty"`
-	Place    string      `json:"place"` // engine, store, registry, or the folder of the cache
-	Size     int64       `json:"size"`
-	Frees    int64       `json:"frees"` // in a listing, if it alone went; in a plan, given the others that go
-	Created  time.Time   `json:"created,omitzero"`
-	LastUsed time.Time   `json:"lastUsed,omitzero"`
-	Needed   bool        `json:"needed"`          // by this checkout
-	Owner    string      `json:"owner,omitempty"` // if that is not this project
-	Delete   bool        `json:"delete,omitempty"`
-	Reason   string      `json:"reason,omitempty"`
+	Name   string      `json:"name"`
+	Key    hashing.Key `json:"key,omitempty"`
+	Ref    string      `json:"ref"` // a path, for what is no image
+	Digest string      `json:"digest,omitempty"`
+	Tags   []string    `json:"tags,omitempty"`
+	Place  string      `json:"place"` // engine, store, registry, or the folder of the cache
+	Size   int64       `json:"size"`
+	// BuildCache is how much its build cache adds to Size.
+	BuildCache int64     `json:"buildCache,omitempty"`
+	Commit     string    `json:"commit,omitempty"` // that it was published from
+	Branch     string    `json:"branch,omitempty"`
+	Frees      int64     `json:"frees"` // in a listing, if it alone went; in a plan, given the others that go
+	Created    time.Time `json:"created,omitzero"`
+	LastUsed   time.Time `json:"lastUsed,omitzero"`
+	Needed     bool      `json:"needed"`          // by this checkout
+	Owner      string    `json:"owner,omitempty"` // if that is not this project
+	Delete     bool      `json:"delete,omitempty"`
+	Reason     string    `json:"reason,omitempty"`
 }
 
 // candidate is an Item as the policy sees it, and the way to delete it.
@@ -78,7 +82,7 @@ func (plan *Plan) policies() []retention.Item {
 func (plan *Plan) shown() []Item {
 	items := []Item{}
 	for _, c := range plan.candidates {
-		c.Size = c.policy.Size()
+		c.Size = c.policy.Size() - c.BuildCache
 		if !c.hidden {
 			items = append(items, c.Item)
 		}

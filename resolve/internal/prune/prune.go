@@ -73,7 +73,9 @@ func (p Pruner) List(ctx context.Context) ([]Item, error) {
 		c.Frees = frees
 		c.hidden = c.hidden && c.Owner == ""
 	}
-	isNoImage := func(item Item) bool { return item.Digest == "" || strings.HasPrefix(item.Name, "(") }
+	isNoImage := func(item Item) bool {
+		return item.Digest == "" || strings.HasPrefix(item.Name, "(") && item.Name != buildCacheName
+	}
 	return slices.DeleteFunc(plan.shown(), isNoImage), nil
 }
 

@@ -37,7 +37,8 @@ func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, err
 			finding := Finding{Ref: repo.ref(m.mainTag()).String(), Place: "registry", Problem: cmp.Or(damage, misplaced)}
 
 			// Deleting takes every tag along, so a whole image that has a good one stays.
-			droppable := damage != "" && p.owns(ownership, repo, m) || misplaced != "" && len(m.tags) == 1
+			isOurs := p.owns(ownership, repo, m) || m.isBuildCache() && ownership.Covers(repo.image, m.meta)
+			droppable := damage != "" && isOurs || misplaced != "" && len(m.tags) == 1
 			if repair && droppable {
 				if err := repo.remove(ctx, m); err != nil {
 					return findings, err
@@ -50,7 +51,7 @@ func (p Pruner) verifyRegistry(ctx context.Context, repair bool) ([]Finding, err
 	return findings, nil
 }
 
-// toVerify returns imgkey's images, and whatever has a key's tag. A part is checked with its index.
+// toVerify returns imgkey's images and build caches, and whatever has a key's tag. A part is checked with its index.
 func (p Pruner) toVerify(repo *repository) []*manifest {
 	tagged := repo.tagged()
 	inIndex := map[v1.Hash]bool{}
@@ -60,7 +61,7 @@ func (p Pruner) toVerify(repo *repository) []*manifest {
 		}
 	}
 	return slices.DeleteFunc(tagged, func(m *manifest) bool {
-		isForeign := m.meta.Key == "" && cache.ParseTag(m.mainTag()).Kind != cache.KeyTag
+		isForeign := m.meta.Key == "" && cache.ParseTag(m.mainTag()).Kind != cache.KeyTag && !m.isBuildCache()
 		return isForeign || inIndex[m.digest] && m.servesOnlyItsIndex() || !p.inScope(repo.id(m))
 	})
 }

@@ -16,6 +16,7 @@ type Built struct {
 	Content     PlatformImage
 	Dir         cachedir.Dir // where Open compresses it
 	Compression cache.Compression
+	Cache       *Cache // may be nil
 	Cleanup     Cleanup
 
 	packed *cache.Image

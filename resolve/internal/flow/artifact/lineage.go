@@ -41,6 +41,11 @@ func (l Lineage) buildsOf(ancestor Lineage) []time.Time {
 // Records reports whether it says which build of an ancestor it was built on. Images of earlier releases may not.
 func (l Lineage) Records(ancestor Lineage) bool { return l.buildsOf(ancestor) != nil }
 
+// IsOn reports whether it was built on this very build of an ancestor.
+func (l Lineage) IsOn(ancestor Lineage) bool {
+	return slices.ContainsFunc(l.buildsOf(ancestor), ancestor.Has)
+}
+
 // OnOtherBuild reports whether it was built on another build of a parent than this one. Where it does not say, the
 // times decide.
 func (l Lineage) OnOtherBuild(parent Lineage) bool {

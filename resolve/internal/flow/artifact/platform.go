@@ -23,8 +23,11 @@ type PlatformImage interface {
 type Outline struct {
 	Platform v1.Platform
 	DiffIDs  []v1.Hash
-	Steps    []string // its history, which anyone who has the image can read
+	Steps    []Step // its history, which anyone who has the image can read
 }
+
+// Step is one entry of an image's history.
+type Step = engine.Step
 
 func outlineOf(config *v1.ConfigFile) Outline {
 	outline := Outline{
@@ -32,7 +35,7 @@ func outlineOf(config *v1.ConfigFile) Outline {
 		DiffIDs:  config.RootFS.DiffIDs,
 	}
 	for _, step := range config.History {
-		outline.Steps = append(outline.Steps, step.CreatedBy)
+		outline.Steps = append(outline.Steps, Step{Command: step.CreatedBy, Created: step.Created.Time})
 	}
 	return outline
 }
@@ -54,7 +57,9 @@ func (m Manifest) Read(ctx context.Context, options pack.Options, _ bool) (v1.Im
 	return m.readOffering(ctx, options, func(layer cache.Blob) bool { return layer.Compression() != "" })
 }
 
-func (m Manifest) readOffering(ctx context.Context, options pack.Options, fits func(cache.Blob) bool) (v1.Image, error) {
+func (m Manifest) readOffering(
+	ctx context.Context, options pack.Options, fits func(cache.Blob) bool,
+) (v1.Image, error) {
 	config, err := m.ConfigFile(ctx)
 	if err != nil {
 		return nil, err

@@ -39,6 +39,9 @@ func (Project) Annotations(context.Context, target.Target) (map[string]string, e
 	return nil, nil
 }
 
+// SideBranch implements publish.Project.
+func (Project) SideBranch(context.Context) string { return "" }
+
 var errNoGit = errors.New("this checkout has no git")
 
 // TreeHash implements publish.Project.

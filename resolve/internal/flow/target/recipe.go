@@ -55,12 +55,15 @@ type Script struct {
 
 // RootOf returns the references under which the base or parent that one of its builds starts from may be found.
 // There are none for scratch.
-func (t Target) RootOf(b Build) []string {
-	if n, ok := b.Parents[b.Analysis.Root]; ok {
+func (t Target) RootOf(b Build) []string { return t.RefsOf(b, b.Analysis.Root) }
+
+// RefsOf is RootOf for any base or parent of the build, by its name in the Dockerfile.
+func (t Target) RefsOf(b Build, name string) []string {
+	if n, ok := b.Parents[name]; ok {
 		parent := t.Parents[n]
 		return slices.Compact([]string{parent.Ref.String(), parent.WholeRef().String()})
 	}
-	if base, ok := b.Bases[b.Analysis.Root]; ok {
+	if base, ok := b.Bases[name]; ok {
 		return []string{base}
 	}
 	return nil

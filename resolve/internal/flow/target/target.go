@@ -24,6 +24,8 @@ type Target struct {
 	Recipe  Recipe
 	Packing Packing
 	Run     Run
+
+	BuildCache BuildCache
 	// Test is a command that must pass in an image before that is put anywhere.
 	Test []string
 	// LocalTags are what other tools call it in the engine.
@@ -75,6 +77,14 @@ func (t Target) Tag(kind cache.TagKind, id string) cache.Ref {
 
 // Last returns the reference of the main line's latest image of the same name.
 func (t Target) Last() cache.Ref { return t.Tag(cache.LastTag, "") }
+
+// LatestOn returns the reference of a branch's latest image of the same name. No branch means the main line.
+func (t Target) LatestOn(branch string) cache.Ref {
+	if branch == "" {
+		return t.Last()
+	}
+	return t.Tag(cache.BranchTag, hashing.Key(hashing.Text(branch)).Hex())
+}
 
 // TreeHash returns the hash in the target's reference, if that is a tag of the tree-hash step.
 func (t Target) TreeHash() (string, bool) {

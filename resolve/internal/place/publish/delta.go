@@ -91,9 +91,14 @@ func (p packer) offerPrevious(ctx context.Context, platform v1.Platform, options
 
 // previous returns the image that `last` names for the same platform, or cache.ErrNotFound.
 func (p packer) previous(ctx context.Context, platform v1.Platform) (*pack.Previous, error) {
-	last, err := target.First(p.Registries, func(registry string) (*cache.Image, error) {
-		return p.Registry.GetFor(ctx, p.target.In(registry).Last(), platform)
+	return target.First(p.Registries, func(registry string) (*pack.Previous, error) {
+		return p.wholeImage(ctx, p.target.In(registry).Last(), platform)
 	})
+}
+
+// wholeImage returns one of imgkey's images, once it has seen that the registry has all its layers.
+func (p packer) wholeImage(ctx context.Context, ref cache.Ref, platform v1.Platform) (*pack.Previous, error) {
+	last, err := p.Registry.GetFor(ctx, ref, platform)
 	if err != nil {
 		return nil, err
 	}

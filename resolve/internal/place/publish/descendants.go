@@ -44,11 +44,19 @@ func (r restoredImage) undid(child artifact.Lineage, knownChild bool) bool {
 type descendants struct {
 	Publisher
 	restored map[cache.Ref]restoredImage
+	// withdrawn holds the images that have lost their tags. What is built on them goes too.
+	withdrawn []artifact.Lineage
 }
 
-// rollBack covers the targets that build on a restored image, and then the images that other commits have published
+// rollBack covers the targets that build on the restored root, and then the images that other commits have published
 // in the same repositories.
-func (d *descendants) rollBack(ctx context.Context, targets []target.Target) ([]Restoration, error) {
+func (d *descendants) rollBack(
+	ctx context.Context, root target.Target, targets []target.Target,
+) ([]Restoration, error) {
+	// Later keys of the root's own name may have reused its steps.
+	if err := d.rollBackRepo(ctx, root); err != nil {
+		return nil, err
+	}
 	var restorations []Restoration
 	var repos []target.Target
 	descends := map[cache.Ref]bool{}
@@ -78,7 +86,18 @@ func (d *descendants) rollBack(ctx context.Context, targets []target.Target) ([]
 	return restorations, nil
 }
 
-func (d *descendants) isUndone(image *cache.Image, t target.Target) bool {
+// isUndone reports whether an image is built on an undone build, or has reused steps of one.
+func (d *descendants) isUndone(ctx context.Context, image *cache.Image, t target.Target) bool {
+	for _, manifest := range image.Manifests() {
+		if meta := manifest.Meta(); !meta.Refreshed.IsZero() && !meta.OldestStep.IsZero() {
+			if undone, _ := d.repo(t.Ref.Repo).IsUndone(ctx, meta); undone { // The next request meets any error too.
+				return true
+			}
+		}
+	}
+	if slices.ContainsFunc(d.withdrawn, lineageOf(image).IsOn) {
+		return true
+	}
 	for ref, restored := range d.restored {
 		isParent := slices.ContainsFunc(t.Parents, func(parent target.Target) bool { return parent.Ref == ref })
 		if restored.undid(lineageOf(image), isParent) {
@@ -104,10 +123,10 @@ func (d *descendants) rollBackImage(ctx context.Context, t target.Target) (flow.
 		return flow.Found{}, err
 	}
 	found := flow.Found{Ref: t.Ref, Digest: image.Digest().String()}
-	if d.isUndone(image, t) {
+	if d.isUndone(ctx, image, t) {
 		current := image
 		image, err = d.repo(t.Ref.Repo).Earlier(ctx, current, func(earlier *cache.Image) bool {
-			return !d.isUndone(earlier, t)
+			return !d.isUndone(ctx, earlier, t)
 		})
 		if errors.Is(err, cache.ErrNotFound) {
 			return flow.Found{}, d.withdraw(ctx, t, current)
@@ -137,7 +156,8 @@ func (d *descendants) withdraw(ctx context.Context, t target.Target, image *cach
 		return fmt.Errorf("%s is built on what was rolled back, and its tag cannot be removed: "+
 			"replace it with `imgkey resolve --force %s` at its commit, %.7s (%w)", t.Ref, t.ID(), image.Meta().Revision, err)
 	}
-	d.Log.Infof("%s: %s has no build on the restored parent, so the next resolve builds it again", t.ID(), t.Ref.Tag)
+	d.Log.Infof("%s: %s has no build without what was rolled back, so the next resolve builds it", t.ID(), t.Ref.Tag)
+	d.withdrawn = append(d.withdrawn, lineageOf(image))
 	return cache.ErrNotFound
 }
 
@@ -158,7 +178,9 @@ func (d *descendants) rollBackRepo(ctx context.Context, like target.Target) erro
 }
 
 // findUndone returns a target for each tag of these kinds whose image records an undone build as its ancestor.
-func (d *descendants) findUndone(ctx context.Context, like target.Target, kinds []cache.TagKind) ([]target.Target, error) {
+func (d *descendants) findUndone(
+	ctx context.Context, like target.Target, kinds []cache.TagKind,
+) ([]target.Target, error) {
 	tags, err := d.Registry.Tags(ctx, like.Ref.Repo)
 	if err != nil {
 		return nil, err
@@ -178,7 +200,7 @@ func (d *descendants) findUndone(ctx context.Context, like target.Target, kinds 
 			}
 			meta := image.Meta()
 			t := target.Target{Name: like.Name, Variant: meta.Variant, Key: meta.Key, Ref: like.Ref.With(tag)}
-			if d.isUndone(image, t) && d.isPublishedUnder(image, tag) {
+			if d.isUndone(ctx, image, t) && d.isPublishedUnder(image, tag) {
 				mu.Lock()
 				defer mu.Unlock()
 				undone = append(undone, t)
@@ -192,6 +214,10 @@ func (d *descendants) findUndone(ctx context.Context, like target.Target, kinds 
 
 // isPublishedUnder tells an image's own tag from a hash that someone else has put on it.
 func (d *descendants) isPublishedUnder(image *cache.Image, tag string) bool {
-	evidence := published.Evidence{Digest: image.Digest(), Meta: image.Meta(), Tags: []string{published.OldTag(image.Digest())}}
+	evidence := published.Evidence{
+		Digest: image.Digest(),
+		Meta:   image.Meta(),
+		Tags:   []string{published.OldTag(image.Digest())},
+	}
 	return evidence.Proves(tag)
 }

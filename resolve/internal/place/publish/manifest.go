@@ -10,6 +10,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
@@ -54,7 +55,7 @@ func withOCITypes(image *cache.Image) *cache.Image {
 
 // newAttachments returns the file lists and attestations that the build and the packing have made.
 func (p Publisher) newAttachments(
-	t target.Target, image *cache.Image, packed packed,
+	ctx context.Context, t target.Target, image *cache.Image, packed packed,
 ) ([]published.Attachment, error) {
 	var all []published.Attachment
 	for i, list := range packed.lists {
@@ -66,6 +67,16 @@ func (p Publisher) newAttachments(
 			return nil, err
 		}
 		all = append(all, published.NewFileList(image.Manifests()[i], blob))
+	}
+	if left := packed.cache; left != nil {
+		entries, err := reuse.WithAllSteps(ctx, left.Manifests, image)
+		if err != nil {
+			p.Log.Warnf("%s: its earlier stages are not kept for later builds: %v", t, err)
+			entries = reuse.WithoutSteps(left.Manifests)
+		}
+		if entries != nil {
+			all = append(all, published.BuildCache{Meta: left.Meta, Manifests: entries}.AttachedTo(image))
+		}
 	}
 	for _, statement := range packed.statements {
 		attestation, err := p.repo(t.Ref.Repo).NewAttestation(image, statement)
@@ -79,6 +90,12 @@ func (p Publisher) newAttachments(
 
 // TakesCopy implements flow.Guarded. Attestations stay with an image only in a registry.
 func (p Publisher) TakesCopy(ctx context.Context, t target.Target, a artifact.Artifact) bool {
+	if meta := a.Meta(); !meta.Refreshed.IsZero() {
+		meta.Variant = t.Variant
+		if undone, err := p.repo(t.Ref.Repo).IsUndone(ctx, meta); undone || err != nil {
+			return false
+		}
+	}
 	if t.Recipe.Attest == nil {
 		return true
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 )
 
 // packer packs one image for the registry.
@@ -31,6 +32,7 @@ type packed struct {
 	source     *cache.Image         // the packed image that it was made from, if any
 	lists      []*pack.List         // for each platform, if it was packed as a delta
 	statements []artifact.Statement // of its build
+	cache      *artifact.Cache      // may be nil
 }
 
 // pack packs each platform, and uploads each layer while the next is being packed.
@@ -128,12 +130,19 @@ func (p packer) packPlatform(
 	}
 	baseLayers := p.offerBase(ctx, n, image, outline, options)
 	previous := p.offerPrevious(ctx, outline.Platform, options)
+	earlier := p.offerBranch(ctx, outline.Platform, options)
+	if previous != nil {
+		earlier = append(earlier, previous.Image)
+	}
 	if _, inEngine := image.(artifact.InEngine); inEngine {
 		p.Log.Infof("%s: reading it out of the engine", p.target)
 	}
 	if !p.target.Packing.Delta {
 		manifest, err := artifact.PackAsBuilt(ctx, image, options)
-		return manifest, nil, err
+		if err != nil {
+			return nil, nil, err
+		}
+		return reuse.Completed(ctx, manifest, earlier), nil, nil
 	}
 	layers, err := image.Read(ctx, options, false)
 	if err != nil {

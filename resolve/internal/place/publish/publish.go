@@ -25,6 +25,8 @@ type Project interface {
 	Origin(context.Context) target.Origin
 	// OnMainline reports whether the checkout is known to be neither a pull request nor a side branch.
 	OnMainline(context.Context) bool
+	// SideBranch names the checkout's branch, or nothing on the main line.
+	SideBranch(context.Context) string
 	// Meta returns what the checkout has to say of an image of the target.
 	Meta(context.Context, target.Target) (cache.Meta, error)
 	// Aliases returns the target's extra tags.
@@ -130,6 +132,7 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 	if err != nil {
 		return flow.Found{}, err
 	}
+	packed.cache = p.buildCacheOf(ctx, t, a, meta)
 	tags, err := p.tagsOfNew(ctx, t, meta)
 	if err != nil {
 		return flow.Found{}, err
@@ -147,6 +150,9 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 		p.Log.Infof("%s: the registry refuses Docker's own media types, so it gets OCI's", t)
 		found, err = p.write(ctx, t, withOCITypes(image), packed, tags, mode)
 	}
+	if err == nil && packed.cache != nil {
+		packed.cache.Published = true
+	}
 	if err == nil && found.New && !t.HasParts() {
 		p.Log.Infof("%s: published %s in %s", t, ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
 	}
@@ -159,10 +165,8 @@ func (p Publisher) meta(ctx context.Context, t target.Target, made cache.Meta) (
 	if err != nil {
 		return cache.Meta{}, err
 	}
+	meta = meta.WithBuildOf(made)
 	meta.Inputs = made.Inputs
-	meta.Built = made.BuildTime()
-	meta.Parents = made.Parents
-	meta.BaseArgs = made.BaseArgs
 	if made.Built.IsZero() { // The first release recorded every arg in clear.
 		meta.Inputs = t.Inputs.SummaryShowing(func(_, _ string) bool { return false })
 	}
@@ -177,7 +181,7 @@ func (p Publisher) write(
 	if err != nil {
 		return flow.Found{}, err
 	}
-	attachments, err := p.newAttachments(t, image, packed)
+	attachments, err := p.newAttachments(ctx, t, image, packed)
 	if err != nil {
 		return flow.Found{}, err
 	}

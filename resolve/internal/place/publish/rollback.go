@@ -28,7 +28,7 @@ func (p Publisher) Rollback(ctx context.Context, t target.Target, others []targe
 		return nil, err
 	}
 	r := &descendants{Publisher: p, restored: map[cache.Ref]restoredImage{t.Ref: restored}}
-	rest, err := r.rollBack(ctx, others)
+	rest, err := r.rollBack(ctx, t, others)
 	return append([]Restoration{root}, rest...), err
 }
 

@@ -28,6 +28,9 @@ func (p Publisher) tagsOfNew(ctx context.Context, t target.Target, meta cache.Me
 			tags = append(tags, t.Last().Tag)
 		}
 	}
+	if branch := p.Project.SideBranch(ctx); branch != "" && t.BuildCache.SharesSteps() && meta.MayBeInherited() {
+		tags = append(tags, t.LatestOn(branch).Tag)
+	}
 	treeTag, err := p.treeTag(ctx, t)
 	if err != nil || treeTag == "" {
 		return tags, err
@@ -56,7 +59,7 @@ func (p Publisher) holder(ctx context.Context, ref cache.Ref) (string, error) {
 func recordable(tags []string) []string {
 	return slices.DeleteFunc(tags, func(tag string) bool {
 		kind := cache.ParseTag(tag).Kind
-		return kind != cache.OtherTag && kind != cache.TreeTag && kind != cache.CheckedTag
+		return kind == cache.KeyTag || kind == cache.PartTag || kind == cache.LastTag
 	})
 }
 

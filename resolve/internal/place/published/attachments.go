@@ -37,7 +37,7 @@ type Kind struct {
 // kinds returns every kind. An image's history is not among them: it is about the tags of one repository, and Move
 // writes it.
 func kinds() []*Kind {
-	return []*Kind{fileListKind(), attestationKind(), signatureKind(), referrerKind()}
+	return []*Kind{fileListKind(), buildCacheKind(), attestationKind(), signatureKind(), referrerKind()}
 }
 
 // Attachments lists all that belongs to a manifest, and to its attachments in turn, less its history.
@@ -179,6 +179,9 @@ func BelongsTo(tag string, annotations map[string]string) (Belonging, bool) {
 	case cache.FilesTag:
 		of, err := v1.NewHash(annotations[annotationFilesOf])
 		return Belonging{Of: of, Kind: fileListKind().Name}, err == nil
+	case cache.CacheTag:
+		of, err := v1.NewHash(annotations[annotationCacheOf])
+		return Belonging{Of: of, Kind: BuildCacheName}, err == nil
 	case cache.NoteTag:
 		history, ok := parseHistory(annotations)
 		return Belonging{Of: history.Of, Kind: "attachment", History: history}, ok

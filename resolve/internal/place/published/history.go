@@ -30,6 +30,8 @@ type History struct {
 	Replaces   string    `json:"replaces,omitempty"`  // the digest whose tag it took in a refresh
 	ReplacedAt time.Time `json:"replacedAt,omitzero"` // when it lost its own
 	Restored   time.Time `json:"restored,omitzero"`   // when a rollback gave that back
+	// Undone is the refresh that this rollback undid, in a note of its own.
+	Undone *time.Time `json:"undone,omitempty"`
 }
 
 func parseHistory(annotations map[string]string) (History, bool) {

@@ -92,6 +92,11 @@ func (m *mover) write(ctx context.Context) error {
 	if err := m.writeHistory(ctx, tags); err != nil {
 		return fmt.Errorf("%s stays as it is, since its history cannot be written: %w", m.ref(m.Tag), err)
 	}
+	if m.Why == Rollback {
+		if err := m.noteUndone(ctx); err != nil {
+			return err
+		}
+	}
 	if m.From != nil {
 		m.LeaveForPrune(ctx, m.From)
 	}
@@ -233,8 +238,8 @@ func (m *mover) setOther(ctx context.Context, tag string) error {
 		m.moved = append(m.moved, tag)
 	case m.sameKey():
 		return m.refusal(ctx, err)
-	case cache.ParseTag(tag).Kind == cache.CheckedTag:
-		m.Log.Debugf("a hit will have to read the manifest: %v", err)
+	case cache.ParseTag(tag).Kind == cache.CheckedTag || cache.ParseTag(tag).Kind == cache.BranchTag:
+		m.Log.Debugf("%s is not set, which costs only time: %v", m.ref(tag), err)
 	case cache.ParseTag(tag).Kind == cache.LastTag:
 		m.Log.Warnf("%s is not set: %v", m.ref(tag), err)
 	default:

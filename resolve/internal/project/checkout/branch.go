@@ -3,6 +3,7 @@ package checkout
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
 	"strings"
 )
@@ -34,6 +35,16 @@ func (c *Checkout) OnMainline(ctx context.Context) bool {
 	return !isPullRequest() && c.findBranch(ctx).isDefault
 }
 
+// SideBranch is Branch, but empty on the main line.
+func (c *Checkout) SideBranch(ctx context.Context) string {
+	if c.OnMainline(ctx) {
+		return ""
+	}
+	return cmp.Or(c.Branch(ctx), detached)
+}
+
+const detached = "detached"
+
 // findBranch mostly runs git once, since a hit may have to wait for it.
 func (c *Checkout) findBranch(ctx context.Context) branch {
 	return c.branch.get(func() branch {
@@ -60,21 +71,45 @@ func (c *Checkout) findBranch(ctx context.Context) branch {
 		if known := cmp.Or(defaultBranchInCI(), remoteDefault); known != "" {
 			defaults = []string{known}
 		}
+		if c.MainBranches != nil {
+			defaults = c.MainBranches
+		}
 		commit := lines[0]
 		name := cmp.Or(branchInCI(commit), checkedOut) // CI comes first, since it checks out a detached head.
 		if name == "" {
 			name = c.branchAt(ctx, commit, defaults)
 		}
-		return branch{name: name, isDefault: slices.Contains(defaults, name), defaults: defaults}
+		return branch{name: name, isDefault: matchesAny(defaults, name), defaults: defaults}
 	})
 }
 
-// branchAt returns the one of these branches that ends at a commit.
-func (c *Checkout) branchAt(ctx context.Context, commit string, branches []string) string {
-	for _, name := range branches {
-		if c.Git.Ask(ctx, "for-each-ref", "--points-at", commit, "refs/heads/"+name, "refs/remotes/origin/"+name) != "" {
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // A malformed one matches nothing.
+		return matched
+	})
+}
+
+// branchAt returns a branch that ends at a commit and matches one of the patterns.
+func (c *Checkout) branchAt(ctx context.Context, commit string, patterns []string) string {
+	for _, pattern := range patterns {
+		for _, prefix := range []string{"refs/heads/", "refs/remotes/origin/"} {
+			found := c.Git.Ask(ctx, "for-each-ref", "--count=1", "--format=%(refname)", "--points-at", commit, prefix+pattern)
+			if found != "" {
+				return strings.TrimPrefix(found, prefix)
+			}
+		}
+	}
+	// A job that checks out a commit by its hash fetches no branch at all.
+	if c.MainBranches == nil || !InCI() {
+		return detached
+	}
+	heads := c.Git.Ask(ctx, append([]string{"ls-remote", "--heads", "--", "origin"}, patterns...)...)
+	for line := range strings.Lines(heads) {
+		name, atCommit := strings.CutPrefix(strings.TrimSpace(line), commit+"\trefs/heads/")
+		if atCommit && matchesAny(patterns, name) {
 			return name
 		}
 	}
-	return "detached"
+	return detached
 }

@@ -23,6 +23,8 @@ type Checkout struct {
 	Folder string
 	// Revision is the commit that the project is read from, or empty for the work tree.
 	Revision string
+	// MainBranches holds the patterns of the branches that count as the main line, if the default one is not all.
+	MainBranches []string
 
 	origin once[target.Origin]
 	branch once[branch]

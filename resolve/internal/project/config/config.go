@@ -12,6 +12,7 @@ var FileNames = []string{FileName, "imgkey.yml"}
 type Config struct {
 	Registry     Text              `yaml:"registry"`
 	ReadFrom     []Text            `yaml:"read-from"`
+	MainBranches []Text            `yaml:"main-branches"`
 	Sources      map[string]Source `yaml:"sources"`
 	Matrices     map[string]Matrix `yaml:"matrices"`
 	Bake         []Text            `yaml:"bake"`

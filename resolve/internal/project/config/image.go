@@ -31,6 +31,8 @@ type Image struct {
 	Layers           Text            `yaml:"layers"`
 	Compression      Text            `yaml:"compression"`
 	Lazy             Text            `yaml:"lazy"`
+	BuildCache       Text            `yaml:"build-cache"`
+	CacheMountSize   Text            `yaml:"cache-mount-size"`
 	Run              Run             `yaml:"run"`
 	Test             []Text          `yaml:"test"`
 	SBOM             Text            `yaml:"sbom"`

@@ -40,7 +40,7 @@ var theirs = []string{"requirements.txt", "dev-requirements.txt"}
 // Write does what the request says, or nothing.
 func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) (report Report, err error) {
 	if p.ConfigFile != "" {
-		return report, fault.Invalid("%s exists, and init overwrites nothing: edit it, or move it away", p.OnDisk(config.FileName))
+		return report, fault.Invalid("%s exists, and init overwrites nothing: edit it, or move it away", p.OnDisk(p.ConfigFile))
 	}
 	files, err := build.Recipe(request.Recipe)
 	switch {

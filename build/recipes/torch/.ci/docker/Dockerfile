@@ -41,7 +41,7 @@ ARG EDITION
 ARG PYTORCH_BUILD_VERSION
 ARG TORCH_BUILD_ENV
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     if [ "$EDITION" = nccl ]; then \
       export USE_DISTRIBUTED=1 USE_SYSTEM_NCCL=1 USE_UCC=1 USE_SYSTEM_UCC=1 \
         UCC_HOME="$HPCX_UCC_DIR" UCX_HOME="$HPCX_UCX_DIR" CMAKE_PREFIX_PATH="$HPCX_UCC_DIR:$HPCX_UCX_DIR"; \
@@ -50,7 +50,7 @@ RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccac
 
 FROM toolchain AS build-triton
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     if [ -f python/setup.py ]; then cd python; fi && build-wheel
 
 FROM edition-toolchain AS torch-toolchain
@@ -59,13 +59,13 @@ RUN --mount=source=install,target=/install --mount=from=torch,target=/mnt /insta
 FROM torch-toolchain AS build-vision
 ARG BUILD_VERSION
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     build-wheel
 
 FROM torch-toolchain AS build-audio
 ARG BUILD_VERSION
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     make-repository && build-wheel
 
 FROM torch-toolchain AS build-deepspeed
@@ -73,7 +73,7 @@ RUN --mount=source=install,target=/install /install/apt libaio-dev
 COPY build-deepspeed /usr/local/bin/
 ARG CPU_LEVEL
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     build-deepspeed
 
 FROM torch-toolchain AS build-flash
@@ -81,7 +81,7 @@ ARG CXX_STANDARD
 # Its setup.py names a C++ standard, which must be as new as that of torch's headers.
 # Each of its nvcc runs has four threads. Later versions download a ready wheel unless told not to.
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     sed -i "s/-std=c++17/-std=c++$CXX_STANDARD/" setup.py && GIB_PER_JOB=8 FLASH_ATTENTION_FORCE_BUILD=TRUE build-wheel
 
 FROM scratch AS torch-wheel

@@ -10,8 +10,6 @@ on:
     inputs:
       images: {type: string, required: true}
       commit: {type: string, required: true}
-    secrets:
-      CCACHE_REMOTE_STORAGE: {required: false}
 
 permissions: {contents: read, packages: write}
 
@@ -54,7 +52,6 @@ jobs:
       - uses: ./.github/actions/imgkey
       - env:
           IMAGE: ${{ matrix.image }}
-          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
         run: imgkey resolve "$IMAGE"
 
   depth-1:

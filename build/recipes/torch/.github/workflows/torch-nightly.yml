@@ -28,7 +28,6 @@ jobs:
     needs: lock
     uses: ./.github/workflows/torch-images.yml
     permissions: {contents: read, packages: write}
-    secrets: inherit
     with:
       images: nightly-torch nightly-torch-extras
       commit: ${{ needs.lock.outputs.night }}

@@ -31,25 +31,25 @@ COPY --from=arch-check /archs-checked /
 ARG CUDA_ARCHS
 ARG PYTORCH_BUILD_VERSION
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     USE_CUDA=1 TORCH_CUDA_ARCH_LIST="$CUDA_ARCHS" BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
 
 FROM toolchain AS build-torch-cpu
 ARG PYTORCH_BUILD_VERSION
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     USE_CUDA=0 BUILD_TEST=0 PYTORCH_BUILD_NUMBER=0 build-wheel
 
 FROM toolchain AS build-triton
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     if [ -f python/setup.py ]; then cd python; fi && build-wheel
 
 FROM toolchain AS build-vision
 RUN --mount=from=torch,target=/mnt pip install --no-cache-dir /mnt/*.whl
 ARG BUILD_VERSION
 RUN --mount=from=source,target=/src,rw --mount=type=cache,id=ccache,target=/ccache \
-    --mount=type=secret,id=ccache-remote --mount=type=secret,id=max-jobs \
+    --mount=type=secret,id=max-jobs \
     build-wheel
 
 # XLA's Bazel workspace takes its parent folder for the torch source.

@@ -43,7 +43,6 @@ jobs:
       - uses: ./.github/actions/imgkey
       - env:
           IMAGE: ${{ matrix.image }}
-          CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
           BAZEL_REMOTE_CACHE: ${{ vars.BAZEL_REMOTE_CACHE }}
           GCLOUD_SERVICE_KEY: ${{ secrets.GCLOUD_SERVICE_KEY }}
         run: imgkey resolve "$IMAGE"
