@@ -10,7 +10,7 @@ SHELL := bash
 TAGS := testbed,demo,bench,soak,release,real,interop
 BENCH ?= .
 
-.PHONY: test lint interop demo bench soak release-check real-vision real-torch testbed
+.PHONY: test lint interop demo bench soak release-check real-vision real-torch interop-programs testbed
 
 # `make lint` has just run vet.
 test: lint
@@ -22,9 +22,10 @@ lint: testbed
 	shellcheck .ci/run .ci/go-test .ci/install-* setup/find-imgkey
 	actionlint
 
-interop: testbed
-	.ci/install-interop "$(IMGKEY_TESTBED)"
+interop: interop-programs
 	.ci/go-test -tags interop -timeout 60m ./internal/e2e/interop/...
+	IMGKEY_TEST_DOCKER=29 .ci/go-test -count 1 -tags testbed -timeout 60m ./internal/e2e/pulling
+	.ci/go-test -tags testbed,interop -timeout 90m ./internal/e2e/recipes
 
 demo: testbed
 	go test -tags testbed,demo -timeout 1h -count 1 -v -run '^TestDemo$$' ./internal/e2e/recipes
@@ -35,7 +36,7 @@ real-vision: testbed
 real-torch: testbed
 	go test -tags testbed,real -timeout 12h -count 1 -v -run '^TestRealTorch$$' ./internal/e2e/recipes
 
-bench: testbed
+bench: interop-programs
 	go test -tags bench -timeout 3h -run '^$$' -bench '$(BENCH)' -benchtime 1x ./internal/bench
 
 soak: testbed
@@ -43,6 +44,9 @@ soak: testbed
 
 release-check: testbed
 	.ci/go-test -tags testbed,release -timeout 1h -v ./internal/e2e/install
+
+interop-programs: testbed
+	.ci/install-interop "$(IMGKEY_TESTBED)"
 
 testbed:
 	.ci/install-testbed "$(IMGKEY_TESTBED)"

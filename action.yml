@@ -51,7 +51,7 @@ inputs:
     description: With true, also set the tree-hash tag, for jobs that still look for it. It is on where there is no config.
     required: false
   pull:
-    description: With true, bring the image into this runner's engine.
+    description: With true, bring the image into this runner's engine. With lazy, fetch its files as containers read them.
     default: "false"
   pin:
     description: With true, docker-image is REF@DIGEST.
@@ -80,6 +80,9 @@ inputs:
   only-platform:
     description: Build and publish this platform of the image alone. The last one to arrive joins them all.
     required: false
+  container:
+    description: With true, start a container in which later steps run, if their shell is `imgkey step {0}`.
+    default: "false"
   run:
     description: A shell script to run in the image, with the checkout at /workspace.
     required: false
@@ -87,13 +90,15 @@ inputs:
     description: Flags for `docker run`, between spaces, such as --gpus=all --env=CI.
     required: false
   lazy:
-    description: With true, `run` starts at once and fetches files as they are read. That takes root.
+    description: With true, `run` and `container` start at once and fetch files as they are read.
     default: "true"
   sudo:
-    description: With true, `run` goes through sudo, which a lazy start needs on GitHub's own runners.
-    default: "false"
+    description: >-
+      With true, a runner that is not root starts the process that serves a lazy image through sudo. It is on for
+      `pull: lazy` and for `container`.
+    required: false
   as-me:
-    description: With true, `run` runs as the runner's user, so that new files belong to it.
+    description: With true, `run` and `container` run as the runner's user, so that new files belong to it.
     default: "false"
   imgkey-url:
     description: Where to download the binary. Without it, one on PATH is used, or else it is built with Go.
@@ -104,8 +109,11 @@ inputs:
 
 outputs:
   docker-image:
-    description: The image's reference.
+    description: The image's reference. After a lazy pull it is a name that only this runner has.
     value: ${{ steps.resolve.outputs.docker-image }}
+  published-image:
+    description: Its reference in the registry.
+    value: ${{ steps.resolve.outputs.published-image }}
   key:
     description: Its content key.
     value: ${{ steps.resolve.outputs.key }}
@@ -154,6 +162,7 @@ runs:
         INPUT_BAKE: ${{ inputs.bake }}
         INPUT_COMPOSE: ${{ inputs.compose }}
         INPUT_ONLY_PLATFORM: ${{ inputs.only-platform }}
+        INPUT_CONTAINER: ${{ inputs.container }}
         INPUT_RUN: ${{ inputs.run }}
         INPUT_RUN_FLAGS: ${{ inputs.run-flags }}
         INPUT_LAZY: ${{ inputs.lazy }}
@@ -162,6 +171,4 @@ runs:
       run: |
         [ -n "$INPUT_RUN" ] || exec imgkey action
         imgkey action
-        # What was built here is in the engine already, and only this user's cache knows it.
-        if [ "$INPUT_SUDO" != true ] || grep -qx status=built "$GITHUB_OUTPUT"; then exec imgkey action --job; fi
-        exec sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" IMGKEY_CACHE_DIR=/var/cache/imgkey imgkey action --job
+        exec imgkey action --job

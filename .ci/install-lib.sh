@@ -38,6 +38,30 @@ install_debian() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 }
 
+# Usage: unpack_debian_13 DIR PACKAGE...
+# The packages are unpacked, not installed, and a private apt state leaves the system's alone.
+unpack_debian_13() (
+  dir=$1
+  state=$(mktemp -d)
+  trap 'rm -r "$state"' EXIT
+  cd "$state" || exit
+  mkdir -p lists/partial
+  apt-get update -qq
+  # shellcheck disable=SC2016 # $(REPO_URI) is apt's own placeholder
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' | sort -u | sed -n 1p)
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >trixie.list
+  cat >apt.conf <<CONF
+Dir::Etc::sourcelist "$state/trixie.list";
+Dir::Etc::sourceparts "-";
+Dir::State::lists "$state/lists";
+Dir::Cache "$state";
+APT::Sandbox::User "root";
+CONF
+  apt-get -qq -c apt.conf update
+  apt-get -qq -c apt.conf download "${@:2}"
+  for deb in *.deb; do dpkg-deb --extract "$deb" "$dir"; done
+)
+
 # Usage: install_conda PREFIX PACKAGE[=VERSION]...
 install_conda() {
   local prefix=$1

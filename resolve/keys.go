@@ -30,6 +30,8 @@ type Result struct {
 	Status Status      `json:"status,omitempty"`
 	// Replaced is the digest that the reference had before a refresh or a rollback.
 	Replaced string `json:"replaced,omitempty"`
+	// Lazy means that Ref is a name of this machine, for an image whose files are fetched as they are read.
+	Lazy bool `json:"lazy,omitempty"`
 }
 
 func resultOf(t target.Target, status Status, found flow.Found) Result {

@@ -10,6 +10,7 @@ import (
 	"github.com/imgkey/imgkey/cache/local"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
+	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/place"
@@ -23,6 +24,7 @@ func (r *Resolver) newMachine(dir cachedir.Dir) place.Machine {
 		Layout:    local.New(dir.Path(cachedir.Store), r.log),
 		Connect:   connectOnce(),
 		Downloads: place.Downloads{Client: r.registry, Dir: dir, Log: r.log},
+		Begun:     lazy.Completer(r.registry, dir),
 		Owner:     r.project.LocalOwner,
 		Log:       r.log,
 	}
@@ -41,6 +43,10 @@ func connectOnce() func(context.Context) (*engine.Engine, error) {
 		once.Do(func() { docker, err = engine.Connect(ctx) })
 		return docker, err
 	}
+}
+
+func (r *Resolver) engine() place.Engine {
+	return place.Engine{Machine: r.machine}
 }
 
 // online reports whether the project has a registry of its own, which may be asked.

@@ -9,12 +9,39 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
-	"github.com/imgkey/imgkey/resolve/internal/place"
 )
 
 // Pull brings the named images, or all, into the engine, under their references and as NAME or NAME:VARIANT.
 // It builds nothing. The results are those of the images that are there now.
 func (r *Resolver) Pull(ctx context.Context, names ...string) ([]Result, error) {
+	return r.pullEach(ctx, names, r.pull)
+}
+
+// LazyPull says which images to pull lazily.
+type LazyPull struct {
+	Images []string
+	NoPush bool // keep the profile of what their containers read on this machine
+}
+
+// PullLazily is Pull, but returns before the images' files have arrived. A result that is Lazy has a name of this
+// machine as its Ref. An image that cannot be had in that way is pulled whole, with a warning.
+func (r *Resolver) PullLazily(ctx context.Context, request LazyPull) ([]Result, error) {
+	return r.pullEach(ctx, request.Images, func(ctx context.Context, t target.Target) (Result, error) {
+		visit, result := r.mountLazily(ctx, t, lazyJob{noPush: request.NoPush})
+		if visit == nil {
+			return r.pull(ctx, t)
+		}
+		if _, err := visit.End(ctx); err != nil {
+			return Result{}, err
+		}
+		r.log.Infof("%s: ready, and its files are fetched as containers read them", t.ID())
+		return result, nil
+	})
+}
+
+func (r *Resolver) pullEach(
+	ctx context.Context, names []string, pull func(context.Context, target.Target) (Result, error),
+) ([]Result, error) {
 	targets, broken := r.targets(ctx, names...)
 	if targets == nil {
 		return nil, broken
@@ -25,7 +52,7 @@ func (r *Resolver) Pull(ctx context.Context, names ...string) ([]Result, error) 
 	var results []Result
 	errs := []error{broken}
 	for _, t := range targets {
-		result, err := r.pull(ctx, t)
+		result, err := pull(ctx, t)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", t.ID(), err))
 			continue
@@ -47,18 +74,23 @@ func (r *Resolver) pull(ctx context.Context, t target.Target) (Result, error) {
 	}
 	defer unlock()
 
-	docker := place.Engine{Machine: r.machine}
+	docker := r.engine()
 	pulled, found, err := flow.Transfer(ctx, r.sources(), docker, t)
 	if err != nil {
 		return Result{}, r.explainAbsence(ctx, t, err)
 	}
-	// Another commit's image keeps its own name, so that NAME stays this checkout's.
-	_, byTree := t.TreeHash()
-	if pulled.Key == t.Key || byTree && r.project.KeyMode == GitTreeKeys {
+	if r.isThisCheckouts(t, pulled) {
 		err = docker.Name(ctx, pulled, r.project.Nickname())
 	}
 	pulled.Key = cmp.Or(pulled.Key, t.Key)
 	return resultOf(pulled, Hit, found), err
+}
+
+// isThisCheckouts reports whether the image that was found for a target gets its short names. Another commit's image
+// does not, so that NAME stays this checkout's.
+func (r *Resolver) isThisCheckouts(asked, found target.Target) bool {
+	_, byTree := asked.TreeHash()
+	return found.Key == asked.Key || byTree && r.project.KeyMode == GitTreeKeys
 }
 
 // asResolved gives a target the reference that resolve prints, which is a tier's if only that has the image.

@@ -68,5 +68,8 @@ func (r *Resolver) restored(ctx context.Context, ref cache.Ref) (time.Time, erro
 	return history.Restored, err
 }
 
+// ParseSize reads a size such as 500MB or 1.5GiB, or 0 for no text. name is the setting's, for the error.
+func ParseSize(name, text string) (int64, error) { return config.Text{Value: text}.Size(name) }
+
 // ParseAge reads an age such as 36h, 14d or 8w, or 0 for no text. name is the setting's, for the error.
 func ParseAge(name, text string) (time.Duration, error) { return config.Text{Value: text}.Age(name) }

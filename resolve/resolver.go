@@ -15,7 +15,7 @@ import (
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/container/mount"
 	"github.com/imgkey/imgkey/resolve/internal/place"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
@@ -58,6 +58,8 @@ type Options struct {
 	LeaseTimeout     time.Duration // for the commands that take no Request
 	Offline          bool          // ask no registry
 
+	Lazy LazyOptions
+
 	Log            io.Writer // for progress, reasons and build logs
 	Quiet, Verbose bool
 }
@@ -69,7 +71,7 @@ type Resolver struct {
 	machine      place.Machine
 	log          *ui.Log
 	offline      bool
-	timeout      time.Duration
+	lazy         LazyOptions
 	leaseTimeout time.Duration
 	said         map[string]bool
 	close        func()
@@ -87,7 +89,7 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 	r := &Resolver{
 		log:          ui.New(options.Log, options.level()),
 		offline:      options.Offline,
-		timeout:      cmp.Or(options.Timeout, registry.DefaultTimeout),
+		lazy:         options.Lazy,
 		leaseTimeout: options.LeaseTimeout,
 		said:         map[string]bool{},
 		close:        func() {},
@@ -124,7 +126,7 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		Log:              r.log,
 	})
 	r.machine = r.newMachine(cacheDir)
-	lazy.Sweep(ctx, cacheDir)
+	mount.Sweep(ctx, cacheDir)
 	return r, nil
 }
 

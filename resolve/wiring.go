@@ -90,7 +90,7 @@ func (r *Resolver) bases() *base.Finder {
 		Engine:      r.machine.Connect,
 		Own:         r.project.Registry,
 		Registries:  r.registryNames(),
-		NamedByPull: place.Engine{Machine: r.machine}.Named,
+		NamedByPull: r.engine().Named,
 		Log:         r.log,
 	}
 	if !r.offline {

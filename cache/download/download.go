@@ -47,6 +47,9 @@ func Start(ctx context.Context, image *cache.Image, options Options) *Download {
 	manifest := *image
 	manifest.Layers = slices.Clone(image.Layers)
 	for i, blob := range image.Layers {
+		if blob.Repo == "" {
+			continue // It is not in a registry.
+		}
 		l := d.add(blob)
 		manifest.Layers[i].Open = func(readerCtx context.Context) (io.ReadCloser, error) {
 			return d.open(ctx, readerCtx, l)

@@ -19,6 +19,7 @@ const (
 	Engine   Place = "engine"
 	Store    Place = "store"
 	Registry Place = "registry"
+	Stub     Place = "stub" // in the engine, for an image whose files are fetched as they are read
 )
 
 // Entry says that a place had the image of a key. It is a stored format: see docs/how-it-works/formats.md.

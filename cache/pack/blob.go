@@ -16,8 +16,13 @@ import (
 // copyBufferSize keeps the calls few while gigabytes of layers are copied.
 const copyBufferSize = 256 << 10
 
-// compress writes content to a new compressed blob.
-func (o Options) compress(ctx context.Context, content io.Reader) (cache.Blob, error) {
+// compress writes a layer to a new compressed blob.
+func (o Options) compress(ctx context.Context, open opener) (cache.Blob, error) {
+	content, err := open()
+	if err != nil {
+		return cache.Blob{}, err
+	}
+	defer content.Close()
 	w, err := o.newBlobWriter(ctx)
 	if err != nil {
 		return cache.Blob{}, err
@@ -55,8 +60,8 @@ func (o Options) newBlobWriter(ctx context.Context) (*blobWriter, error) {
 	case o.Compression == cache.Gzip:
 		w.compressor = pgzip.NewWriter(out)
 		w.mediaType = types.OCILayer
-	case o.Lazy:
-		w.compressor = newChunkedWriter(out)
+	case o.Lazy != "":
+		w.compressor = newChunkedWriter(o.Lazy, out)
 		w.mediaType = types.OCILayerZStd
 	default:
 		w.compressor = newFrameWriter(out)

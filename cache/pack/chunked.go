@@ -13,11 +13,11 @@ type chunkedWriter struct {
 	annotations map[string]string // for the layer's descriptor; set once Close has returned
 }
 
-func newChunkedWriter(out io.Writer) *chunkedWriter {
+func newChunkedWriter(format chunked.Format, out io.Writer) *chunkedWriter {
 	layer, pipe := io.Pipe()
 	w := &chunkedWriter{pipe: pipe, done: make(chan error, 1)}
 	go func() {
-		annotations, err := chunked.Write(out, layer)
+		annotations, err := format.Write(out, layer)
 		w.annotations = annotations
 		layer.CloseWithError(err)
 		w.done <- err

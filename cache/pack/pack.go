@@ -19,8 +19,8 @@ type Options struct {
 	Compression cache.Compression
 	// Legacy asks for Docker's own media types, which even very old clients read. It needs gzip.
 	Legacy bool
-	// Lazy asks for zstd:chunked, in which each file can be fetched by itself. It needs zstd.
-	Lazy bool
+	// Lazy asks for a format in which each file can be fetched by itself. It needs zstd.
+	Lazy chunked.Format
 	// Known holds blobs that exist already, by diff ID. Those with a suitable compression are reused.
 	// If the map is not nil, each layer that is compressed is added to it.
 	Known map[v1.Hash]cache.Blob
@@ -96,16 +96,16 @@ type opener func() (io.ReadCloser, error)
 
 // packLayer reuses a known blob, or else opens the layer and compresses it.
 func (o Options) packLayer(ctx context.Context, diffID v1.Hash, open opener) (cache.Blob, error) {
-	if known := o.Known[diffID]; o.canReuse(known) {
+	known, isKnown := o.Known[diffID]
+	if o.canReuse(known) {
 		return o.finalize(known), nil
 	}
 
-	content, err := open()
-	if err != nil {
-		return cache.Blob{}, err
+	blob, err := o.compress(ctx, open)
+	if err != nil && isKnown && ctx.Err() == nil {
+		// An engine cannot give back every layer that it has pulled, such as one with a sparse file.
+		blob, err = o.compress(ctx, func() (io.ReadCloser, error) { return known.Uncompressed(ctx) })
 	}
-	defer content.Close()
-	blob, err := o.compress(ctx, content)
 	if err != nil {
 		return cache.Blob{}, err
 	}
@@ -117,8 +117,8 @@ func (o Options) packLayer(ctx context.Context, diffID v1.Hash, open opener) (ca
 
 // canReuse reports whether a blob may be a layer of the packed image.
 func (o Options) canReuse(blob cache.Blob) bool {
-	if o.Lazy {
-		return chunked.Is(blob.Annotations)
+	if o.Lazy != "" {
+		return o.Lazy.Has(blob.Annotations)
 	}
 	switch blob.Compression() {
 	case cache.Gzip:

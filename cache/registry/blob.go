@@ -124,6 +124,15 @@ func (c *Client) ReadRange(ctx context.Context, repo string, d v1.Descriptor, st
 	return nil
 }
 
+// Range is ReadRange for a part that fits in memory.
+func (c *Client) Range(ctx context.Context, blob cache.Blob, start, end int64) ([]byte, error) {
+	var content bytes.Buffer
+	if err := c.ReadRange(ctx, blob.Repo, blob.Descriptor, start, end, &content); err != nil {
+		return nil, err
+	}
+	return content.Bytes(), nil
+}
+
 // advance retries a transfer until it has copied at least one more byte. So any progress earns new attempts.
 func (c *Client) advance(ctx context.Context, t *transfer) error {
 	before := t.written
@@ -157,7 +166,7 @@ func (c *Client) resume(ctx context.Context, t *transfer) error {
 	if t.offset() > 0 || t.end < t.blob.Size {
 		r.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", t.offset(), t.end-1)}}
 	}
-	resp, err := c.send(ctx, r)
+	resp, err := c.sendForBlob(ctx, r)
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ type Client struct {
 	options    Options
 	hosts      sync.Map // of *host, by name
 	sessions   sync.Map // of *http.Client, by repository and scopes
+	redirects  sync.Map // of the URL that a blob was last read from, by its repository and path
 	handshakes singleflight.Group
 }
 
@@ -60,6 +61,11 @@ func New(options Options) *Client {
 		options.Timeout = DefaultTimeout
 	}
 	return &Client{options: options}
+}
+
+// Options returns what the client was made with.
+func (c *Client) Options() Options {
+	return c.options
 }
 
 // repository parses HOST/PATH, and returns its host too.

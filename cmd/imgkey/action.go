@@ -32,12 +32,12 @@ func actionCommand() *cli.Command {
 		Usage:  "do the work of the GitHub action",
 		Description: "It reads the inputs of action.yml from INPUT_* variables." +
 			example("INPUT_DOCKER_IMAGE_NAME=ci imgkey action"),
-		Flags: withProjectFlags(
+		Flags: withProjectFlags(withLazyFlags(
 			leaseTimeoutFlag(),
 			noBuilderPushFlag(),
 			retryDelayFlag(),
 			boolFlag(ownGroup, "job", "run the input `run`, once the image is resolved"),
-		),
+		)...),
 		Action: runAction,
 	}
 }
@@ -80,6 +80,7 @@ func runAction(c *cli.Context) error {
 func withProjectInputs(options resolve.Options, inputs actionInputs) resolve.Options {
 	options.Dir = inputs.workingDir
 	options.CreateRepository = inputs.createRepository
+	options.Lazy.Sudo = options.Lazy.Sudo || inputs.sudo
 	options.Flags.Bake = inputs.bake
 	options.Flags.Compose = inputs.compose
 	if len(inputs.readFrom) > 0 {
@@ -96,6 +97,8 @@ func withImageInputs(options resolve.Options, inputs actionInputs, hasConfig boo
 	if !hasConfig {
 		options.Flags.Context = inputs.buildDir
 		options.Flags.Script = inputs.scriptPath()
+		// With no config, nothing else could ask for the layers that a lazy start needs.
+		options.Flags.Lazy = inputs.pullLazily || inputs.container && inputs.lazy
 
 	}
 	if inputs.registry != "" {
@@ -166,34 +169,65 @@ func resolveForAction(c *cli.Context, resolver *resolve.Resolver, inputs actionI
 	if err != nil {
 		return err
 	}
+	localName := ""
 	if inputs.pull {
-		if err := pullResolved(c, resolver, request, results); err != nil {
+		if localName, err = pullResolved(c, resolver, inputs, request, results); err != nil {
 			return err
 		}
 	}
-	return reportResolved(c, resolver, results)
+	if inputs.container {
+		if err := startJobContainer(c.Context, resolver, inputs); err != nil {
+			return err
+		}
+	}
+	if err := reportResolved(c, resolver, results); err != nil {
+		return err
+	}
+	return reportLocalName(localName, results)
 }
 
-// pullResolved brings the resolved images into the engine.
-func pullResolved(c *cli.Context, resolver *resolve.Resolver, request resolve.Request, results []resolve.Result) error {
+// reportLocalName makes the output docker-image the name by which this runner's scripts start the image.
+func reportLocalName(localName string, results []resolve.Result) error {
+	if len(results) != 1 {
+		return nil
+	}
+	return actions.SetOutputs(map[string]string{
+		"docker-image":    cmp.Or(localName, results[0].Ref),
+		"published-image": results[0].Ref,
+	})
+}
+
+// pullResolved brings the resolved images into the engine. For one that it pulls lazily, it returns the local name.
+func pullResolved(
+	c *cli.Context, resolver *resolve.Resolver, inputs actionInputs, request resolve.Request, results []resolve.Result,
+) (localName string, err error) {
 	// A pull would replace an image that was rebuilt and not published with the registry's older one.
 	rebuiltOnlyHere := request.Force && (request.NoPush || request.KeepPublished)
-	if !rebuiltOnlyHere {
-		if _, err := resolver.Pull(c.Context, request.Images...); err != nil {
-			return err
-		}
+	var pulled []resolve.Result
+	switch {
+	case rebuiltOnlyHere:
+	case inputs.pullLazily:
+		pulled, err = resolver.PullLazily(c.Context, resolve.LazyPull{Images: request.Images, NoPush: request.NoPush})
+	default:
+		pulled, err = resolver.Pull(c.Context, request.Images...)
 	}
-	if request.Pin {
+	switch {
+	case err != nil:
+		return "", err
+	case len(pulled) == 1 && pulled[0].Lazy:
+		return pulled[0].Ref, nil
+	case request.Pin:
 		// The engine has the layers already, but knows the digest only after a pull of its own.
-		return dockerPull(c, results[0].Ref)
+		return "", dockerPull(c, results[0].Ref)
+	default:
+		return "", nil
 	}
-	return nil
 }
 
 // passThrough gives back, as it is, a name that is not this repository's to build.
 func passThrough(c *cli.Context, options resolve.Options, inputs actionInputs) error {
-	if inputs.run != "" {
-		return fault.Invalid("the input run needs an image of this repository, " +
+	if inputs.run != "" || inputs.container {
+		return fault.Invalid("the inputs run and container need an image of this repository, " +
 			"and there is no imgkey.yaml or build script")
 	}
 	logOf(c).Infof("the name passes through: there is no imgkey.yaml or build script, or the custom registry is off")
@@ -211,7 +245,11 @@ func passThrough(c *cli.Context, options resolve.Options, inputs actionInputs) e
 			return err
 		}
 	}
-	return actions.SetOutputs(map[string]string{"docker-image": inputs.imageName, "status": "skipped"})
+	return actions.SetOutputs(map[string]string{
+		"docker-image":    inputs.imageName,
+		"published-image": inputs.imageName,
+		"status":          "skipped",
+	})
 }
 
 // logInToECR only warns if it fails, since imgkey's own requests do not need docker's login.

@@ -48,12 +48,15 @@ type actionInputs struct {
 	treeTag       bool
 	pin           bool
 	pull          bool
+	pullLazily    bool
 
 	// What to run in it.
-	run      string
-	runFlags []string
-	lazy     bool
-	asMe     bool
+	container bool
+	sudo      bool
+	run       string
+	runFlags  []string
+	lazy      bool
+	asMe      bool
 }
 
 // readActionInputs reads the INPUT_* variables, and returns an error for the first that is wrong.
@@ -93,19 +96,25 @@ func readActionInputs() (actionInputs, error) {
 		wait:          parser.minutes("wait-minutes"),
 
 		useCustomRegistry: input("use-custom-docker-registry") == "" || parser.strictBool("use-custom-docker-registry"),
-		pull:              parser.strictBool("pull"),
 
-		run:      input("run"),
-		runFlags: strings.Fields(input("run-flags")),
-		lazy:     looseBool("lazy"),
-		asMe:     looseBool("as-me"),
+		container: parser.strictBool("container"),
+		sudo:      looseBool("sudo"),
+		run:       input("run"),
+		runFlags:  strings.Fields(input("run-flags")),
+		lazy:      looseBool("lazy"),
+		asMe:      looseBool("as-me"),
 	}
+	inputs.pull, inputs.pullLazily = parser.pull()
 	if parser.err != nil {
 		return actionInputs{}, parser.err
 	}
 	if input("tree-tag") == "" {
 		// A repository with no config comes from the tree-hash step, and other jobs may still look for that tag.
 		inputs.treeTag = !inputs.hasConfig()
+	}
+	if input("sudo") == "" {
+		// These two are for GitHub's own runners, which are not root.
+		inputs.sudo = inputs.pullLazily || inputs.container
 	}
 	if inputs.imageName == "" {
 		return actionInputs{}, fault.Invalid("the input docker-image-name is required")
@@ -170,6 +179,14 @@ func (p *inputParser) strictBool(name string) bool {
 		p.refuse(name, value, "true or false")
 	}
 	return value == "true"
+}
+
+func (p *inputParser) pull() (pull, lazily bool) {
+	value := strings.ToLower(input("pull"))
+	if value != "true" && value != "lazy" && looseBool("pull") {
+		p.refuse("pull", value, "true, lazy or false")
+	}
+	return looseBool("pull"), value == "lazy"
 }
 
 func (p *inputParser) minutes(name string) time.Duration {

@@ -72,6 +72,7 @@ func commands() []*cli.Command {
 			doctorCommand(),
 			completionCommand(),
 			actionCommand(),
+			stepCommand(),
 		),
 	)
 }

@@ -15,6 +15,9 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		return args, nil
 	}
 	command := app.Command(args[at])
+	if command.SkipFlagParsing {
+		return args, nil
+	}
 	isRun := command.Name == "run"
 	start := []string{args[0], command.Name}
 	afterName := args[at+1:]

@@ -144,6 +144,23 @@ func withScopeFlags(own ...cli.Flag) []cli.Flag {
 	)...)
 }
 
+// withLazyFlags adds the settings of the process that serves a lazy image's files.
+func withLazyFlags(own ...cli.Flag) []cli.Flag {
+	return append(own,
+		boolFlag(ownGroup, "sudo",
+			"if you are not root, start the process that serves a lazy image through sudo", "IMGKEY_SUDO"),
+		stringFlag(ownGroup, "lazy-cache-size",
+			"keep at most `SIZE` of lazy images on disk (default: 50GB)", "IMGKEY_LAZY_CACHE_SIZE"),
+		&cli.DurationFlag{
+			Category: ownGroup,
+			Name:     "lazy-idle",
+			Usage:    "remove a lazy image once no container has used it for `DURATION`",
+			Value:    resolve.DefaultLazyIdle,
+			EnvVars:  []string{"IMGKEY_LAZY_IDLE"},
+		},
+	)
+}
+
 func maxAgeFlag() cli.Flag {
 	return stringFlag(ownGroup, "max-age",
 		"refresh the images that were built over `AGE` ago, such as 7d, and their children")

@@ -39,7 +39,7 @@ func runJob(ctx context.Context, resolver *resolve.Resolver, request resolve.Job
 	return syscall.Exec(path, append([]string{name}, job.Args...), os.Environ())
 }
 
-// runLazyJob runs docker as a child, since this process must stay to serve the container's files.
+// runLazyJob runs docker as a child, since only afterwards can it be told whether the container had all its files.
 func runLazyJob(ctx context.Context, dockerPath string, job *resolve.Job) error {
 	// A signal is passed on to docker, and must not kill it through the context.
 	docker := exec.CommandContext(context.WithoutCancel(ctx), dockerPath, job.Args...)

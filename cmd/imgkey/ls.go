@@ -48,7 +48,7 @@ func runLs(ctx context.Context, in invocation) error {
 			ui.Size(item.Frees),
 			ageOrDash(item.Created),
 			ageOrDash(item.LastUsed),
-			item.Place,
+			whereColumn(item),
 			neededColumn(item),
 		})
 	}
@@ -77,6 +77,13 @@ func remoteRows(items []resolve.Item) [][]string {
 		})
 	}
 	return rows
+}
+
+func whereColumn(item resolve.Item) string {
+	if item.Mounted {
+		return item.Place + " (mounted)"
+	}
+	return item.Place
 }
 
 func neededColumn(item resolve.Item) string {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/imgkey/imgkey/hashing"
@@ -15,7 +16,7 @@ const maxMatrixJobs = 256
 type matrixJob struct {
 	Image    string         `json:"image"`
 	Key      hashing.Key    `json:"key"`
-	Ref      string         `json:"ref"`
+	Ref      string         `json:"ref,omitempty"`
 	Values   resolve.Values `json:"values,omitempty"`
 	Platform string         `json:"platform,omitempty"`
 }
@@ -35,6 +36,16 @@ func matrixOutputs(planned []resolve.Planned) (map[string]string, error) {
 		}
 	}
 	return outputs, nil
+}
+
+// withoutRefs is for a registry that is not written in the repository, and so may be a secret. GitHub drops a job's
+// output that holds one, which would leave the matrix empty.
+func withoutRefs(planned []resolve.Planned) []resolve.Planned {
+	planned = slices.Clone(planned)
+	for i := range planned {
+		planned[i].Ref = ""
+	}
+	return planned
 }
 
 // missesByDepth returns a job for each miss. A depth at which all images hit is there too, with no jobs.

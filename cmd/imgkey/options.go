@@ -21,6 +21,10 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 	if err := checkDurations(c); err != nil {
 		return resolve.Options{}, err
 	}
+	lazyCacheSize, err := resolve.ParseSize("--lazy-cache-size", c.String("lazy-cache-size"))
+	if err != nil {
+		return resolve.Options{}, err
+	}
 	return resolve.Options{
 		Dir:              c.String("C"),
 		At:               c.String("at"),
@@ -38,6 +42,11 @@ func readOptions(c *cli.Context) (resolve.Options, error) {
 		Quiet:            c.Bool("quiet"),
 		Verbose:          c.Bool("verbose"),
 		Flags:            flags,
+		Lazy: resolve.LazyOptions{
+			Sudo:      c.Bool("sudo"),
+			CacheSize: lazyCacheSize,
+			Idle:      c.Duration("lazy-idle"),
+		},
 	}, nil
 }
 

@@ -72,7 +72,11 @@ func reportPlan(c *cli.Context, planned []resolve.Planned) error {
 		rows = lookUpRows(planned)
 		parents = newGraph(planned, lookUpStatus)
 	}
-	outputs, err := matrixOutputs(planned)
+	forMatrix := planned
+	if c.String("registry") != "" {
+		forMatrix = withoutRefs(planned)
+	}
+	outputs, err := matrixOutputs(forMatrix)
 	if err != nil {
 		return err
 	}

@@ -20,13 +20,13 @@ func runCommand() *cli.Command {
 		Description: "It pulls the image, and mounts the checkout at " + resolve.Workspace + ". " +
 			"With no command, on a terminal, it opens a shell. A flag that is not listed here goes to `docker run`." +
 			example("imgkey run ci --lazy --gpus all -- pytest"),
-		Flags: withProjectFlags(
+		Flags: withProjectFlags(withLazyFlags(
 			boolFlag(ownGroup, "lazy", "start at once, and fetch files as they are read", "IMGKEY_LAZY"),
 			boolFlag(ownGroup, "no-push", "do not share what a lazy job read"),
 			boolFlag(ownGroup, "build", "build the image on a miss, and publish nothing"),
 			boolFlag(ownGroup, "as-me", "run as you, so that new files are yours", "IMGKEY_AS_ME"),
 			&cli.StringSliceFlag{Name: dockerFlag, Hidden: true, KeepSpace: true},
-		),
+		)...),
 		Action: withResolver(runInImage),
 	}
 }

@@ -15,6 +15,7 @@ import (
 const (
 	outputVariable  = "GITHUB_OUTPUT"
 	summaryVariable = "GITHUB_STEP_SUMMARY"
+	envVariable     = "GITHUB_ENV"
 )
 
 // SetOutputs sets outputs of the step.
@@ -24,6 +25,11 @@ func SetOutputs(outputs map[string]string) error {
 		text.WriteString(formatOutput(name, outputs[name]))
 	}
 	return appendTo(outputVariable, text.String())
+}
+
+// SetVariable sets an environment variable for the job's later steps.
+func SetVariable(name, value string) error {
+	return appendTo(envVariable, formatOutput(name, value))
 }
 
 func formatOutput(name, value string) string {

@@ -18,11 +18,11 @@ func layerOf(entries ...testbed.TarEntry) []byte {
 	return testbed.Must(io.ReadAll(testbed.Must(testbed.Must(testbed.ImageOf(entries).Layers())[0].Uncompressed())))
 }
 
-func write(t *testing.T, layer []byte) (blob []byte, annotations map[string]string) {
+func write(t *testing.T, format chunked.Format, layer []byte) (blob []byte, annotations map[string]string) {
 	t.Helper()
 	var out bytes.Buffer
-	annotations = testbed.Must(chunked.Write(&out, bytes.NewReader(layer)))
-	if plain := testbed.Must(zstd.DecodeTo(nil, out.Bytes())); !bytes.Equal(plain, layer) || !chunked.Is(annotations) {
+	annotations = testbed.Must(format.Write(&out, bytes.NewReader(layer)))
+	if plain := testbed.Must(zstd.DecodeTo(nil, out.Bytes())); !bytes.Equal(plain, layer) || !format.Has(annotations) {
 		t.Fatalf("any decoder must give back the %d bytes, and one gives %d, with %v", len(layer), len(plain), annotations)
 	}
 	return out.Bytes(), annotations
@@ -35,7 +35,7 @@ func TestEachFileCanBeReadByItself(t *testing.T) {
 		testbed.Must(rand.NewChaCha8([32]byte{byte(n)}).Read(content))
 		entries = append(entries, testbed.File(strings.Repeat("long/", 30*n)+"é", string(content)))
 	}
-	blob, annotations := write(t, append(layerOf(entries...), make([]byte, 9000)...))
+	blob, annotations := write(t, chunked.Podman, append(layerOf(entries...), make([]byte, 9000)...))
 	table := testbed.Must(chunked.Locate(annotations))
 	files := testbed.Must(table.Files(blob[table.Start:table.End]))
 	for i, want := range entries {
@@ -62,7 +62,7 @@ func TestALayerThatCannotBeListedStaysWhole(t *testing.T) {
 		"not UTF-8": {testbed.File("a", "1"), testbed.File("\xff", "2"), testbed.File("b", "3")},
 		"twice":     {testbed.File("a", "1"), testbed.File("a", "2"), testbed.File("b", "3")},
 	} {
-		_, annotations := write(t, layerOf(entries...))
+		_, annotations := write(t, chunked.Podman, layerOf(entries...))
 		if _, err := chunked.Locate(annotations); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %v, want %q", err, why)
 		}
@@ -70,7 +70,8 @@ func TestALayerThatCannotBeListedStaysWhole(t *testing.T) {
 }
 
 func TestACutStreamIsAnError(t *testing.T) {
-	if _, err := chunked.Write(io.Discard, bytes.NewReader(layerOf(testbed.File("a", strings.Repeat("x", 5000)))[:2000])); err == nil {
+	cut := layerOf(testbed.File("a", strings.Repeat("x", 5000)))[:2000]
+	if _, err := chunked.Podman.Write(io.Discard, bytes.NewReader(cut)); err == nil {
 		t.Error("it was taken for a whole layer")
 	}
 }

@@ -1,24 +1,44 @@
-// Package chunked reads and writes the zstd:chunked format of the containers project. A layer in it is ordinary zstd,
-// in which each file starts a frame, with a table of contents at its end that decoders skip.
+// Package chunked reads and writes zstd:chunked layers. Such a layer is ordinary zstd, in which each file starts a
+// frame, with a table of contents at its end that decoders skip.
 package chunked
 
 import (
 	"archive/tar"
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 )
 
-// The annotations of a layer.
+// Format is a dialect of zstd:chunked. The two differ in their footer and their annotations, and no layer can be
+// in both: Podman refuses one that has the annotations of each.
+type Format string
+
+// The formats, named after who reads them.
 const (
-	// checksumAnnotation is the digest of the table, which has the digest of each chunk.
-	checksumAnnotation = "io.github.containers.zstd-chunked.manifest-checksum"
-	positionAnnotation = "io.github.containers.zstd-chunked.manifest-position"
-	tarSplitAnnotation = "io.github.containers.zstd-chunked.tarsplit-position"
-	// unlistedAnnotation says why a layer has no table, so that nobody tries again to give it one.
-	unlistedAnnotation = "imgkey.unlisted"
+	Podman Format = "podman"
+	Stargz Format = "stargz"
 )
+
+// The annotations of a layer in Podman's format. The checksum is the digest of the table, which has that of each chunk.
+const (
+	podmanChecksum = "io.github.containers.zstd-chunked.manifest-checksum"
+	podmanPosition = "io.github.containers.zstd-chunked.manifest-position"
+	podmanTarSplit = "io.github.containers.zstd-chunked.tarsplit-position"
+)
+
+// The annotations of a layer in stargz-snapshotter's format. containerd passes on those that start with its name.
+const (
+	stargzChecksum  = "io.containers.zstd-chunked.manifest-checksum"
+	stargzPosition  = "io.containers.zstd-chunked.manifest-position"
+	stargzTarSplit  = "imgkey.tarsplit-position"
+	stargzTOCDigest = "containerd.io/snapshot/stargz/toc.digest" // of the table before it is compressed
+	stargzPrefetch  = "containerd.io/snapshot/remote/stargz.prefetch"
+)
+
+// unlistedAnnotation says why a layer has no table, so that nobody tries again to give it one.
+const unlistedAnnotation = "imgkey.unlisted"
 
 const (
 	// chunkType is the type of an entry that continues the file before it.
@@ -38,9 +58,21 @@ var typeNames = map[byte]string{
 	tar.TypeFifo:    "fifo",
 }
 
-// Is reports whether a layer with these annotations is in this format, or is one that Write could not list.
+// Has reports whether a layer with these annotations is in this format, or is one that Write could not list.
+func (f Format) Has(annotations map[string]string) bool {
+	if annotations[unlistedAnnotation] != "" {
+		return true
+	}
+	if f == Stargz {
+		// Other tools write this format too, but without a tar-split, and may put several files in a frame.
+		return annotations[stargzTarSplit] != ""
+	}
+	return annotations[podmanChecksum] != ""
+}
+
+// Is reports whether a layer with these annotations is in either format.
 func Is(annotations map[string]string) bool {
-	return annotations[checksumAnnotation] != "" || annotations[unlistedAnnotation] != ""
+	return Podman.Has(annotations) || Stargz.Has(annotations)
 }
 
 // toc is the JSON of a table of contents.
@@ -69,10 +101,18 @@ type entry struct {
 	Offset     int64             `json:"offset,omitempty"`    // in the blob, of this chunk
 	EndOffset  int64             `json:"endOffset,omitempty"` // in the blob, of the file's last chunk
 
-	// Only a file of several chunks has these.
+	// Origin is set if Offset is that of a copy, made for prefetching. It is the chunk's own place in the blob.
+	Origin int64 `json:"imgkeyOrigin,omitempty"`
+
+	// Only a file of several chunks has these, though stargz-snapshotter wants the digest of an only chunk too.
 	ChunkSize   int64         `json:"chunkSize,omitempty"`
 	ChunkOffset int64         `json:"chunkOffset,omitempty"` // in the file
 	ChunkDigest digest.Digest `json:"chunkDigest,omitempty"`
+}
+
+// start returns where the chunk lies among the frames of the tar stream.
+func (e *entry) start() int64 {
+	return cmp.Or(e.Origin, e.Offset)
 }
 
 func newEntry(h *tar.Header) *entry {

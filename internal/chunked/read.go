@@ -2,9 +2,12 @@ package chunked
 
 import (
 	"archive/tar"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -31,10 +34,18 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 	return d
 })
 
+// Range is a part of a layer's blob.
+type Range struct {
+	Start, End int64
+}
+
 // Table is where a layer's blob has its table of contents.
 type Table struct {
-	Start, End int64
-	Digest     digest.Digest
+	Range
+	Digest digest.Digest
+	// TarSplit is where it has the rest of its tar stream: all but the files' content.
+	TarSplit Range
+	format   Format
 }
 
 // File is an entry of a layer.
@@ -46,7 +57,7 @@ type File struct {
 
 // Chunk is a part of a file that can be fetched and checked by itself.
 type Chunk struct {
-	Start, End   int64 // in the layer's blob
+	Range
 	Offset, Size int64 // in the file
 	Digest       digest.Digest
 }
@@ -56,15 +67,30 @@ func Locate(annotations map[string]string) (Table, error) {
 	if reason := annotations[unlistedAnnotation]; reason != "" {
 		return Table{}, errors.New(reason)
 	}
+	format, checksum, position, tarSplit := Podman, podmanChecksum, podmanPosition, podmanTarSplit
+	if Stargz.Has(annotations) {
+		format, checksum, position, tarSplit = Stargz, stargzChecksum, stargzPosition, stargzTarSplit
+	}
+	table := Table{
+		Range:    parseRange(annotations[position]),
+		Digest:   digest.Digest(annotations[checksum]),
+		TarSplit: parseRange(annotations[tarSplit]),
+		format:   format,
+	}
+	if table.Digest.Validate() != nil || table.Range == (Range{}) {
+		return Table{}, errNoTable
+	}
+	return table, nil
+}
+
+// parseRange reads the position of a table or a tar-split. It returns the zero Range for one that makes no sense.
+func parseRange(position string) Range {
 	var start, size int64
-	if _, err := fmt.Sscanf(annotations[positionAnnotation], "%d:%d:", &start, &size); err != nil {
-		return Table{}, errNoTable
+	_, err := fmt.Sscanf(position, "%d:%d:", &start, &size)
+	if err != nil || start < 0 || size < 1 || size > maxTableSize {
+		return Range{}
 	}
-	checksum := digest.Digest(annotations[checksumAnnotation])
-	if checksum.Validate() != nil || size < 1 || size > maxTableSize {
-		return Table{}, errNoTable
-	}
-	return Table{Start: start, End: start + size, Digest: checksum}, nil
+	return Range{Start: start, End: start + size}
 }
 
 // Files checks and parses the table, given the blob's bytes from Start to End.
@@ -76,12 +102,15 @@ func (t Table) Files(compressed []byte) ([]File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading a table of contents: %w", err)
 	}
+	byFile := groupByFile(entries)
+	if t.format == Stargz {
+		slices.SortStableFunc(byFile, inBlobOrder)
+	}
 
 	var files []File
 	var end int64 // in the blob, of the last chunk so far
-	for len(entries) > 0 {
-		n := countFileEntries(entries)
-		file, ok := parseFile(entries[:n], end)
+	for _, entries := range byFile {
+		file, ok := parseFile(entries, end)
 		if len(file.Chunks) > 0 {
 			end = file.Chunks[len(file.Chunks)-1].End
 		}
@@ -89,7 +118,7 @@ func (t Table) Files(compressed []byte) ([]File, error) {
 			return nil, fmt.Errorf("entry %d of a table of contents makes no sense", len(files))
 		}
 		files = append(files, file)
-		entries = entries[n:]
+
 	}
 	return files, nil
 }
@@ -103,25 +132,38 @@ func decodeEntries(compressed []byte) ([]*entry, error) {
 	if err := json.Unmarshal(text, &contents); err != nil {
 		return nil, err
 	}
+	if slices.Contains(contents.Entries, nil) {
+		return nil, errors.New("it has an empty entry")
+	}
 	return contents.Entries, nil
 }
 
-// countFileEntries returns how many of the entries belong to the first file.
-func countFileEntries(entries []*entry) int {
-	n := 1
-	for n < len(entries) && entries[n] != nil && entries[n].Type == chunkType {
-		n++
+// groupByFile returns the entries of each file: its own, and those of its further chunks.
+func groupByFile(entries []*entry) [][]*entry {
+	var files [][]*entry
+	for len(entries) > 0 {
+		n := 1
+		for n < len(entries) && entries[n].Type == chunkType {
+			n++
+		}
+		files = append(files, entries[:n])
+		entries = entries[n:]
 	}
-	return n
+	return files
+}
+
+// inBlobOrder undoes the order that prefetching gives a table. Files with no content come last, so a hard link
+// still follows its target.
+func inBlobOrder(a, b []*entry) int {
+	place := func(file []*entry) int64 { return cmp.Or(file[0].start(), math.MaxInt64) }
+	return cmp.Compare(place(a), place(b))
 }
 
 // parseFile joins the entries of one file, and reports whether they are valid.
 // Its chunks must be in order in the blob, and start no earlier than minStart.
 func parseFile(entries []*entry, minStart int64) (File, bool) {
 	first := entries[0]
-	if first == nil {
-		return File{}, false
-	}
+
 	file := File{Header: first.header(), Digest: first.Digest}
 	if file.Header.Typeflag == 0 {
 		return File{}, false
@@ -148,13 +190,14 @@ func parseFile(entries []*entry, minStart int64) (File, bool) {
 func chunkAt(entries []*entry, i int) Chunk {
 	file := entries[0]
 	e := entries[i]
-	chunk := Chunk{Start: e.Offset, Offset: e.ChunkOffset, Digest: e.ChunkDigest}
+	chunk := Chunk{Offset: e.ChunkOffset, Digest: e.ChunkDigest}
+	chunk.Start = e.start()
 	if len(entries) == 1 {
 		chunk.Digest = file.Digest
 	}
 	if i+1 < len(entries) {
 		next := entries[i+1]
-		chunk.End = next.Offset
+		chunk.End = next.start()
 		chunk.Size = next.ChunkOffset - e.ChunkOffset
 	} else {
 		chunk.End = file.EndOffset

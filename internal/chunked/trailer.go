@@ -9,41 +9,57 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// These values are fixed by zstd and by the format.
+// These values are fixed by zstd and by the formats.
 const (
-	skippableMagic = 0x184d2a50
-	footerMagic    = "GNUlInUx"
-	tocVersion     = 1
-	tocType        = 1
+	skippableMagic    = 0x184d2a50
+	podmanFooterMagic = "GNUlInUx"
+	stargzFooterMagic = "GnUlInUx"
+	tocVersion        = 1
+	tocType           = 1
 )
 
+// compressed is a table or a tar-split.
+type compressed struct {
+	data      []byte
+	plainSize int
+}
+
+func compress(plain []byte) compressed {
+	return compressed{data: encoder().EncodeAll(plain, nil), plainSize: len(plain)}
+}
+
 // writeTrailer ends a layer, of which offset bytes have been written, and returns the layer's annotations.
-// The trailer is three frames that a decoder skips: the table, the tar-split, and a footer that locates both.
-func writeTrailer(out io.Writer, offset int64, entries []*entry, tarSplit []byte) (map[string]string, error) {
-	compressedSplit := encoder().EncodeAll(tarSplit, nil)
-	table, err := json.Marshal(toc{
+// The trailer is three frames that a decoder skips: the table, the tar-split, and a footer that locates the table.
+func (f Format) writeTrailer(
+	out io.Writer, offset int64, entries []*entry, tarSplit compressed,
+) (map[string]string, error) {
+	if f == Stargz {
+		for _, file := range groupByFile(entries) {
+			if len(file) == 1 {
+				file[0].ChunkDigest = file[0].Digest
+			}
+		}
+	}
+	text, err := json.Marshal(toc{
 		Version:        tocVersion,
 		Entries:        entries,
-		TarSplitDigest: digest.FromBytes(compressedSplit),
+		TarSplitDigest: digest.FromBytes(tarSplit.data),
 	})
 	if err != nil {
 		return nil, err
 	}
-	compressedTable := encoder().EncodeAll(table, nil)
 
-	t := trailer{offset: offset}
-	tableAt := section{start: t.addFrame(compressedTable), compressedSize: len(compressedTable), size: len(table)}
-	splitAt := section{start: t.addFrame(compressedSplit), compressedSize: len(compressedSplit), size: len(tarSplit)}
-	t.addFrame(footer(tableAt, splitAt))
+	t := &trailer{offset: offset}
+	var annotations map[string]string
+	if f == Stargz {
+		annotations = t.addForStargz(text, tarSplit)
+	} else {
+		annotations = t.addForPodman(text, tarSplit)
+	}
 	if _, err := out.Write(t.data); err != nil {
 		return nil, err
 	}
-
-	return map[string]string{
-		checksumAnnotation: digest.FromBytes(compressedTable).String(),
-		positionAnnotation: fmt.Sprintf("%s:%d", tableAt, tocType),
-		tarSplitAnnotation: splitAt.String(),
-	}, nil
+	return annotations, nil
 }
 
 // trailer collects skippable frames.
@@ -52,13 +68,57 @@ type trailer struct {
 	data   []byte
 }
 
+func (t *trailer) addForPodman(tableText []byte, tarSplit compressed) map[string]string {
+	table := compress(tableText)
+	tableAt := t.addSection(table)
+	splitAt := t.addSection(tarSplit)
+
+	footer := tableAt.appendTo(nil)
+	footer = binary.LittleEndian.AppendUint64(footer, tocType)
+	footer = splitAt.appendTo(footer)
+	t.addFrame(append(footer, podmanFooterMagic...))
+
+	return map[string]string{
+		podmanChecksum: digest.FromBytes(table.data).String(),
+		podmanPosition: fmt.Sprintf("%s:%d", tableAt, tocType),
+		podmanTarSplit: splitAt.String(),
+	}
+}
+
+// addForStargz puts the table last, since stargz-snapshotter reads it together with the footer.
+func (t *trailer) addForStargz(tableText []byte, tarSplit compressed) map[string]string {
+	table := compress(tableText)
+	splitAt := t.addSection(tarSplit)
+	tableAt := t.addSection(table)
+
+	footer := tableAt.appendTo(nil)
+	footer = binary.LittleEndian.AppendUint64(footer, tocType)
+	t.addFrame(append(footer, stargzFooterMagic...))
+
+	return map[string]string{
+		stargzChecksum:  digest.FromBytes(table.data).String(),
+		stargzPosition:  fmt.Sprintf("%s:%d", tableAt, tocType),
+		stargzTarSplit:  splitAt.String(),
+		stargzTOCDigest: digest.FromBytes(tableText).String(),
+	}
+}
+
+func (t *trailer) addSection(content compressed) section {
+	start := t.addFrame(content.data)
+	return section{start: start, compressedSize: len(content.data), size: content.plainSize}
+}
+
 // addFrame appends a skippable frame, and returns where its content starts in the blob.
 func (t *trailer) addFrame(content []byte) int64 {
-	t.data = binary.LittleEndian.AppendUint32(t.data, skippableMagic)
-	t.data = binary.LittleEndian.AppendUint32(t.data, uint32(len(content)))
+	t.data = appendSkippableHeader(t.data, int64(len(content)))
 	start := t.offset + int64(len(t.data))
 	t.data = append(t.data, content...)
 	return start
+}
+
+func appendSkippableHeader(data []byte, contentSize int64) []byte {
+	data = binary.LittleEndian.AppendUint32(data, skippableMagic)
+	return binary.LittleEndian.AppendUint32(data, uint32(contentSize))
 }
 
 // section is where the table or the tar-split lies in the blob.
@@ -78,11 +138,4 @@ func (s section) appendTo(data []byte) []byte {
 	data = binary.LittleEndian.AppendUint64(data, uint64(s.start))
 	data = binary.LittleEndian.AppendUint64(data, uint64(s.compressedSize))
 	return binary.LittleEndian.AppendUint64(data, uint64(s.size))
-}
-
-func footer(table, tarSplit section) []byte {
-	data := table.appendTo(nil)
-	data = binary.LittleEndian.AppendUint64(data, tocType)
-	data = tarSplit.appendTo(data)
-	return append(data, footerMagic...)
 }

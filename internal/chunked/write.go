@@ -20,8 +20,8 @@ const readBufferSize = 64 << 10
 
 // Write compresses a tar stream, byte for byte, and returns the annotations of its layer.
 // A layer with an entry that the format cannot describe gets no table, and an annotation that says why.
-func Write(out io.Writer, layer io.Reader) (map[string]string, error) {
-	w := newWriter(out, layer)
+func (f Format) Write(out io.Writer, layer io.Reader) (map[string]string, error) {
+	w := newWriter(f, out, layer)
 	if err := w.writeFiles(); err != nil {
 		return nil, err
 	}
@@ -34,13 +34,15 @@ func Write(out io.Writer, layer io.Reader) (map[string]string, error) {
 	if w.unlisted != "" {
 		return map[string]string{unlistedAnnotation: w.unlisted}, nil
 	}
-	return writeTrailer(out, w.frames.offset, w.entries, w.tarSplit.Bytes())
+	return f.writeTrailer(out, w.frames.offset, w.entries, compress(w.tarSplit.Bytes()))
 }
 
 // writer turns one tar stream into frames.
 type writer struct {
+	format Format
 	source io.Reader
 	frames *frameWriter
+	paths  layerPaths
 
 	// segment holds the headers and padding that have been read since the last file's content.
 	segment bytes.Buffer
@@ -53,8 +55,10 @@ type writer struct {
 	unlisted string
 }
 
-func newWriter(out io.Writer, layer io.Reader) *writer {
+func newWriter(format Format, out io.Writer, layer io.Reader) *writer {
 	w := &writer{
+		format:  format,
+		paths:   layerPaths{},
 		source:  bufio.NewReaderSize(layer, readBufferSize),
 		frames:  newFrameWriter(out),
 		entries: []*entry{}, // The table must have a list, and not null.
@@ -77,7 +81,11 @@ func (w *writer) writeFiles() error {
 		if err != nil {
 			return err
 		}
-		if reason := whyUnlisted(header); reason != "" {
+		reason := whyUnlisted(header)
+		if reason == "" && w.format == Stargz {
+			reason = w.paths.add(header)
+		}
+		if reason != "" {
 			w.unlisted = fmt.Sprintf("%+q %s", header.Name, reason)
 			return nil
 		}

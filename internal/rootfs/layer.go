@@ -20,6 +20,8 @@ const (
 type Layer struct {
 	Whiteouts []string
 	Additions []Addition
+
+	symlinks map[string]string // the targets of those that it has added so far, by name
 }
 
 // Addition is a file that a layer adds.
@@ -30,7 +32,7 @@ type Addition struct {
 
 // Add records the next entry of a layer. It returns the file that the entry adds, or nil if it adds none.
 func (l *Layer) Add(header *tar.Header, at Position) *Inode {
-	name := cleanName(header.Name)
+	name := l.place(header.Name)
 	if strings.HasPrefix(path.Base(name), WhiteoutPrefix) {
 		l.Whiteouts = append(l.Whiteouts, name)
 		return nil
@@ -40,7 +42,32 @@ func (l *Layer) Add(header *tar.Header, at Position) *Inode {
 	}
 	file := &Inode{Header: essentials(header), At: at}
 	l.Additions = append(l.Additions, Addition{Name: name, Inode: file})
+
+	delete(l.symlinks, name)
+	switch header.Typeflag {
+	case tar.TypeSymlink:
+		if l.symlinks == nil {
+			l.symlinks = map[string]string{}
+		}
+		l.symlinks[name] = header.Linkname
+	case tar.TypeLink:
+		file.Header.Linkname = l.place(header.Linkname)
+	}
 	return file
+}
+
+// place returns the path at which an entry's name ends up. An engine unpacks a layer in a folder of its own, so it
+// writes through the symbolic links of that layer, and through no others.
+func (l *Layer) place(name string) string {
+	name = cleanName(name)
+	if len(l.symlinks) == 0 {
+		return name
+	}
+	parent := follow(path.Dir(name), func(name string) (string, bool) {
+		target, isLink := l.symlinks[name]
+		return target, isLink
+	})
+	return path.Join(parent, path.Base(name))
 }
 
 // cleanName makes an entry's name relative to the root. A ".." cannot climb above it.

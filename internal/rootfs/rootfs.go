@@ -111,6 +111,16 @@ func (fsys FS) Find(name string) *Inode {
 
 // Follow returns the path that name leads to, through any symbolic links. The path need not exist.
 func (fsys FS) Follow(name string) string {
+	return follow(name, func(name string) (string, bool) {
+		file := fsys.Find(name)
+		if file == nil || file.Header.Typeflag != tar.TypeSymlink {
+			return "", false
+		}
+		return file.Header.Linkname, true
+	})
+}
+
+func follow(name string, readLink func(name string) (target string, isLink bool)) string {
 	resolved := "."
 	parts := strings.Split(name, "/")
 	links := 0
@@ -118,14 +128,13 @@ func (fsys FS) Follow(name string) string {
 		next := cleanName(path.Join(resolved, parts[0]))
 		parts = parts[1:]
 
-		file := fsys.Find(next)
-		isLink := file != nil && file.Header.Typeflag == tar.TypeSymlink
+		target, isLink := readLink(next)
 		if !isLink || links == maxLinks {
 			resolved = next
 			continue
 		}
 		links++
-		target := file.Header.Linkname
+
 		if path.IsAbs(target) {
 			resolved = "."
 		}

@@ -3,6 +3,7 @@
 package scratch
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -11,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/imgkey/imgkey/internal/proc"
 )
 
 // nameLength gives a folder's name 80 random bits.
@@ -51,6 +54,23 @@ func Claim(path string) (*Dir, bool) {
 	dir := unlockedDir(path)
 	locked, _ := dir.lock.TryLock() // A folder that cannot be locked counts as owned.
 	return dir, locked
+}
+
+// Take makes a folder if need be, and waits until no other process owns it.
+func Take(ctx context.Context, path string) (*Dir, error) {
+	for {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return nil, err
+		}
+		dir, claimed := Claim(path)
+		if claimed && exists(path) { // Its last owner may have just removed it.
+			return dir, nil
+		}
+		dir.Release()
+		if err := proc.Sleep(ctx, lockPoll); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // InUse reports whether the owner of a folder lives.

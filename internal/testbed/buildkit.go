@@ -6,9 +6,10 @@ import (
 )
 
 // StartBuildKit starts a BuildKit daemon with an empty cache, and makes it the machine's buildx builder.
-func (m *Machine) StartBuildKit() {
+// The flags are the daemon's.
+func (m *Machine) StartBuildKit(flags ...string) {
 	m.tb.Helper()
-	address := m.startBuildKit()
+	address := m.startBuildKit(flags...)
 	name := filepath.Base(filepath.Dir(address)) // The daemon's folder, which no other shares.
 	m.Docker("buildx", "create", "--name", name, "--driver", "remote", address)
 	m.Setenv("BUILDX_BUILDER", name)
@@ -23,13 +24,13 @@ func (m *Machine) WithBuildctl() *Machine {
 }
 
 // startBuildKit runs a BuildKit daemon until the test ends, and returns its address.
-func (m *Machine) startBuildKit() string {
+func (m *Machine) startBuildKit(flags ...string) string {
 	m.tb.Helper()
 	dir := Must(os.MkdirTemp(shared.dir, "b"))
 	socket := dir + "/sock"
 	address := "unix://" + socket
 	server, err := startDaemon(daemonSpec{
-		argv: []string{
+		argv: append([]string{
 			filepath.Join(Tools(m.tb), "bin", "buildkitd"),
 			"--root", dir + "/data",
 			"--addr", address,
@@ -37,7 +38,7 @@ func (m *Machine) startBuildKit() string {
 			"--oci-worker-net", "host",
 			"--containerd-worker=false",
 			"--allow-insecure-entitlement", "network.host",
-		},
+		}, flags...),
 		env:     os.Environ(),
 		logPath: dir + "/log",
 		ready:   func() bool { return accepts("unix", socket) },
@@ -45,7 +46,7 @@ func (m *Machine) startBuildKit() string {
 	Check(m.tb, err)
 	m.tb.Cleanup(func() {
 		server.stop()
-		os.RemoveAll(dir)
+		removeWithMounts(dir)
 	})
 	return address
 }

@@ -1,6 +1,9 @@
 package testbed
 
-import "testing"
+import (
+	"testing"
+	"time"
+)
 
 // Check stops the test at an error.
 func Check(tb testing.TB, err error) {
@@ -19,6 +22,18 @@ func Must[T any](value T, err error) T {
 func mustSucceed(err error) {
 	if err != nil {
 		panic(err)
+	}
+}
+
+// Eventually waits until something is so, and fails the test if it never is.
+func Eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(startLimit)
+	for !done() {
+		if time.Now().After(deadline) {
+			tb.Fatalf("waited in vain: %s", what)
+		}
+		time.Sleep(5 * pollInterval)
 	}
 }
 

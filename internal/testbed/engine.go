@@ -2,11 +2,11 @@ package testbed
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"testing"
 )
 
@@ -26,21 +26,23 @@ func (k EngineKind) programs(tools string) (dockerd, binDir string) {
 		return "/usr/sbin/dockerd", "/usr/bin" // Debian 12's own.
 	}
 	binDir = filepath.Join(tools, "bin")
+	if os.Getenv("IMGKEY_TEST_DOCKER") == "29" { // `make interop` runs some tests again with that in place of 26.
+		interop := filepath.Join(tools, "interop", "bin")
+		return filepath.Join(interop, "dockerd"), interop + ":" + binDir
+	}
 	return filepath.Join(binDir, "dockerd"), binDir
 }
 
 // config returns the engine's daemon.json.
 func (k EngineKind) config() string {
-	if k == Docker26Containerd {
-		return `{"features": {"containerd-snapshotter": true}}`
-	}
-	return "{}"
+	return fmt.Sprintf(`{"features": {"containerd-snapshotter": %t}}`, k == Docker26Containerd)
 }
 
 // Engine is a running Docker engine. It has no bridge: builds and containers use the host's network or none.
 type Engine struct {
 	Host   string // for DOCKER_HOST
 	dir    string
+	spec   daemonSpec
 	daemon *daemon // nil if the test bed did not start it
 }
 
@@ -90,10 +92,13 @@ func startEngine(tools string, kind EngineKind) (*Engine, error) {
 		return nil, err
 	}
 
+	if err := shareMounts(dir + "/data"); err != nil {
+		return nil, err
+	}
 	socket := dir + "/sock"
 	host := "unix://" + socket
 	dockerd, binDir := kind.programs(tools)
-	server, err := startDaemon(daemonSpec{
+	spec := daemonSpec{
 		argv: []string{
 			dockerd,
 			"--config-file", configPath,
@@ -107,11 +112,26 @@ func startEngine(tools string, kind EngineKind) (*Engine, error) {
 		env:     []string{"PATH=" + binDir + ":/usr/sbin:/usr/bin:/sbin:/bin"},
 		logPath: dir + "/log",
 		ready:   func() bool { return accepts("unix", socket) && engineAnswers(host) },
-	})
+	}
+	server, err := startDaemon(spec)
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{Host: host, dir: dir, daemon: server}, nil
+	return &Engine{Host: host, dir: dir, spec: spec, daemon: server}, nil
+}
+
+// Restart stops the engine, and starts it again with the images that it has.
+func (e *Engine) Restart(tb testing.TB) {
+	tb.Helper()
+	e.daemon.stop()
+	server, err := startDaemon(e.spec)
+	Check(tb, err)
+	e.daemon = server
+}
+
+// Mounts returns the folders of the engine's that have a lazy image's files mounted on them.
+func (e *Engine) Mounts() []string {
+	return mountsBelow(e.dir, "fuse.imgkey")
 }
 
 func engineAnswers(host string) bool {
@@ -127,7 +147,5 @@ func (e *Engine) Hidden() []string {
 // Stop stops the engine and deletes its images. It may be called twice.
 func (e *Engine) Stop() {
 	e.daemon.stop()
-	// The engine leaves the host's network namespace mounted here once a container has used it.
-	_ = syscall.Unmount(e.dir+"/x/netns/default", 0)
-	os.RemoveAll(e.dir)
+	removeWithMounts(e.dir)
 }

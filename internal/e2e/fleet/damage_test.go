@@ -114,5 +114,5 @@ func TestAKilledRunTakesItsScriptAlong(t *testing.T) {
 	j := start(t, m, "resolve", "ci")
 	j.says("started")
 	j.kill()
-	eventually(t, "the script to be stopped", func() bool { return len(filesUnder(m.Home+"/stopped")) == 1 })
+	testbed.Eventually(t, "the script to be stopped", func() bool { return len(filesUnder(m.Home+"/stopped")) == 1 })
 }

@@ -60,7 +60,7 @@ func (j *job) running() bool {
 // says waits until the job has logged a phrase.
 func (j *job) says(phrase string) {
 	j.t.Helper()
-	eventually(j.t, "the log to say "+phrase, func() bool { return !j.running() || strings.Contains(j.log(), phrase) })
+	testbed.Eventually(j.t, "the log to say "+phrase, func() bool { return !j.running() || strings.Contains(j.log(), phrase) })
 	contains(j.t, j.log(), phrase)
 }
 
@@ -90,15 +90,6 @@ func builds(results ...testbed.Result) (n int) {
 		n += strings.Count(result.Stderr, building)
 	}
 	return n
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(hangLimit); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
 }
 
 // together runs subtests side by side. They mostly wait, so t.Parallel's limit of one a core would idle.

@@ -82,7 +82,7 @@ func TestRenewalsKeepALeasePastItsTimeout(t *testing.T) {
 	waiter.says("waiting for")
 	door.Requests()
 	renewals := 0
-	eventually(t, "more renewals than fit in the timeout", func() bool {
+	testbed.Eventually(t, "more renewals than fit in the timeout", func() bool {
 		renewals += len(matching(door.Requests(), "PUT ", "/lease-"))
 		return renewals > 7
 	})

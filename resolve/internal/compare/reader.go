@@ -2,7 +2,6 @@ package compare
 
 import (
 	"archive/tar"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -136,7 +135,7 @@ func (r *imageReader) tableOfContents(ctx context.Context, n int) []chunked.File
 	if err != nil {
 		return nil
 	}
-	compressed, err := r.readRange(ctx, blob, table.Start, table.End)
+	compressed, err := r.client.Range(ctx, blob, table.Start, table.End)
 	if err != nil {
 		return nil
 	}
@@ -145,14 +144,6 @@ func (r *imageReader) tableOfContents(ctx context.Context, n int) []chunked.File
 		return nil
 	}
 	return files
-}
-
-func (r *imageReader) readRange(ctx context.Context, blob cache.Blob, start, end int64) ([]byte, error) {
-	var content bytes.Buffer
-	if err := r.client.ReadRange(ctx, blob.Repo, blob.Descriptor, start, end, &content); err != nil {
-		return nil, err
-	}
-	return content.Bytes(), nil
 }
 
 // layerFromTable returns what a scan of a lazy layer would find.
@@ -208,7 +199,7 @@ func (r *imageReader) readFromLayer(ctx context.Context, n int, name string) (co
 	}
 
 	for _, chunk := range files[i].Chunks {
-		compressed, err := r.readRange(ctx, r.manifest.Layers[n], chunk.Start, chunk.End)
+		compressed, err := r.client.Range(ctx, r.manifest.Layers[n], chunk.Start, chunk.End)
 		if err != nil {
 			return nil, false, err
 		}

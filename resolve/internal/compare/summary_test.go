@@ -18,6 +18,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/pack"
 	"github.com/imgkey/imgkey/cache/registry"
+	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/internal/testbed"
 	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/compare"
@@ -252,7 +253,7 @@ func TestDeltasAreComparedByTheirFileLists(t *testing.T) {
 func TestLazyImagesAreComparedByTheirTablesOfContents(t *testing.T) {
 	repo := newRepository(t)
 	publish := func(tag string, layers ...layer) *cache.Image {
-		options := pack.Options{Dir: t.TempDir(), Compression: cache.Zstd, Lazy: true}
+		options := pack.Options{Dir: t.TempDir(), Compression: cache.Zstd, Lazy: chunked.Podman}
 		image := repo.push(t, tag, testbed.Must(pack.AsBuilt(t.Context(), testbed.ImageOf(layers...), options)))
 		forbidReading(t, image.Layers)
 		return image

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -102,13 +101,4 @@ func mount(kind, source, target string, options ...string) []string {
 
 func bind(source, target string, options ...string) []string {
 	return mount("bind", source, target, options...)
-}
-
-// Outlasting returns a flag with which docker does not just run the image and end with its container, if there is one.
-func Outlasting(flags []string) string {
-	outlasts := regexp.MustCompile(`^(-[itPq]*d[itPq]*|--detach(=true)?|--rm=false|--restart(=.*)?|--pull(=.*)?)$`)
-	if i := slices.IndexFunc(flags, outlasts.MatchString); i >= 0 {
-		return flags[i]
-	}
-	return ""
 }

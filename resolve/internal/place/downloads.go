@@ -2,14 +2,12 @@ package place
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/download"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/cachedir"
-	"github.com/imgkey/imgkey/internal/proc"
 	"github.com/imgkey/imgkey/internal/scratch"
 	"github.com/imgkey/imgkey/internal/ui"
 )
@@ -18,8 +16,13 @@ import (
 type Downloads struct {
 	Client *registry.Client
 	Dir    cachedir.Dir
+	Begun  Completer // may be nil
 	Log    *ui.Log
 }
+
+// A Completer returns a manifest with the same config, in which some layers come from what this machine has of them
+// already. That manifest has another digest, so it is of use only to an engine.
+type Completer func(context.Context, *cache.Image, *ui.Progress) (completed *cache.Image, release func(), err error)
 
 // With calls use with a manifest whose layers, if a registry has them, are downloaded as they are asked for.
 // What has arrived is kept for the next run, unless use succeeds.
@@ -27,7 +30,7 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 	if manifest.Config.Repo == "" {
 		return use(manifest)
 	}
-	dir, err := claim(ctx, d.Dir.Path(cachedir.Downloads, manifest.Digest().Hex))
+	dir, err := scratch.Take(ctx, d.Dir.Path(cachedir.Downloads, manifest.Digest().Hex))
 	if err != nil {
 		return err
 	}
@@ -35,9 +38,7 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 
 	started := time.Now()
 	progress := d.Log.Progress("pulling " + name)
-	layers := download.Start(ctx, manifest, download.Options{Registry: d.Client, Dir: dir.Path, Progress: progress})
-	err = use(layers.Image)
-	layers.Stop()
+	err = d.read(ctx, manifest, download.Options{Registry: d.Client, Dir: dir.Path, Progress: progress}, use)
 	fetched := progress.End()
 	if err != nil {
 		return err
@@ -48,20 +49,18 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 	return nil
 }
 
-// claim makes a folder if need be, and waits until no other process holds it.
-func claim(ctx context.Context, path string) (*scratch.Dir, error) {
-	for {
-		if err := os.MkdirAll(path, 0o700); err != nil {
-			return nil, err
+func (d Downloads) read(
+	ctx context.Context, manifest *cache.Image, options download.Options, use func(*cache.Image) error,
+) error {
+	if d.Begun != nil {
+		completed, release, err := d.Begun(ctx, manifest, options.Progress)
+		if err != nil {
+			return err
 		}
-		dir, claimed := scratch.Claim(path)
-		_, err := os.Stat(path) // Its last holder may have just removed it.
-		if claimed && err == nil {
-			return dir, nil
-		}
-		dir.Release()
-		if err := proc.Sleep(ctx, 100*time.Millisecond); err != nil {
-			return nil, err
-		}
+		defer release()
+		manifest = completed
 	}
+	layers := download.Start(ctx, manifest, options)
+	defer layers.Stop()
+	return use(layers.Image)
 }

@@ -141,6 +141,9 @@ func (e Engine) Put(ctx context.Context, t target.Target, a artifact.Artifact, m
 	if err := moveNames(ctx, docker, entry, replaced); err != nil {
 		return flow.Found{}, err
 	}
+	if err := e.replaceStubs(ctx, docker, entry); err != nil {
+		return flow.Found{}, err
+	}
 	docker.RemoveIfUntagged(ctx, replaced)
 	found := foundAt(entry)
 	found.New = true
@@ -184,7 +187,9 @@ func (e Engine) bring(
 		return "", err
 	}
 	defer dir.Remove()
-	return digest, e.Machine.Downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image) error {
+	downloads := e.Machine.Downloads
+	downloads.Begun = e.Machine.Begun
+	return digest, downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image) error {
 		return docker.Receive(ctx, t.Ref, readable, dir.Path)
 	})
 }

@@ -23,6 +23,7 @@ type Machine struct {
 	Layout    *local.Store
 	Connect   func(context.Context) (*engine.Engine, error)
 	Downloads Downloads
+	Begun     Completer
 	Platform  string                       // to take from an index; by default this machine's
 	Owner     func(context.Context) string // tells this project from the others on the machine
 	Log       *ui.Log

@@ -9,6 +9,7 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/index"
+	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
 )
@@ -24,6 +25,12 @@ func (e Engine) Name(ctx context.Context, t target.Target, project string) error
 	if err != nil {
 		return err
 	}
+	return e.name(ctx, docker, entry, t, project)
+}
+
+func (e Engine) name(
+	ctx context.Context, docker *engine.Engine, entry index.Entry, t target.Target, project string,
+) error {
 	short := t.Name + ":" + cmp.Or(t.Variant, "latest")
 	holder, err := idOf(ctx, docker, short)
 	if err != nil {
@@ -77,7 +84,7 @@ func moveNames(ctx context.Context, docker *engine.Engine, entry index.Entry, re
 	return nil
 }
 
-// Named reports whether the engine's image of a name has that name from imgkey. The index tells, or else a key's tag
+// Named reports whether the engine's image of a name has that name from imgkey. The index tells, or else a key's or a stub's tag
 // on the same image, which another cache folder's pull has left.
 func (e Engine) Named(name string, image engine.Details) bool {
 	isName := func(other string) bool { return base.Ref(other) == base.Ref(name) }
@@ -90,7 +97,8 @@ func (e Engine) Named(name string, image engine.Details) bool {
 		}
 	}
 	hasKeyTag := slices.ContainsFunc(image.Tags, func(ref string) bool {
-		return cache.ParseTag(cache.ParseRef(ref).Tag).Kind == cache.KeyTag
+		parsed := cache.ParseRef(ref)
+		return cache.ParseTag(parsed.Tag).Kind == cache.KeyTag || parsed.Repo == cachedir.StubRepo
 	})
 	pulledAsNamed := slices.ContainsFunc(image.Digests, func(ref string) bool {
 		return base.Ref(ref).Repo == base.Ref(name).Repo

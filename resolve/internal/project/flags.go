@@ -23,6 +23,7 @@ type Flags struct {
 
 	Secrets, SSH, CacheFrom, CacheTo []string
 	BuildCache                       string // steps, all or off
+	Lazy                             bool   // publish as `lazy: true` does, unless the image says `compression: gzip`
 	Network, ShmSize                 string
 	Allow, AddHost, Ulimit           []string
 	Labels, Annotations              map[string]string

@@ -9,6 +9,7 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
@@ -93,11 +94,11 @@ func buildCache(spec config.Image) (target.BuildCache, error) {
 
 func (p *Project) packing(spec config.Image) (target.Packing, error) {
 	compression := cache.Compression(spec.Compression.Value)
-	lazy, err := spec.Lazy.Switch("lazy")
+	lazy, err := lazyFormat(spec.Lazy)
 	switch {
 	case err != nil:
 		return target.Packing{}, err
-	case lazy && compression == cache.Gzip:
+	case lazy != "" && compression == cache.Gzip:
 		return target.Packing{}, spec.Lazy.Errorf(
 			"a lazy image is compressed with zstd: leave out `compression: gzip`, or `lazy`")
 	case !slices.Contains([]cache.Compression{"", cache.Gzip, cache.Zstd}, compression):
@@ -106,14 +107,21 @@ func (p *Project) packing(spec config.Image) (target.Packing, error) {
 		return target.Packing{}, spec.Layers.Errorf("layers is %q: it takes delta or as-built", spec.Layers.Value)
 	}
 
-	legacy := p.KeyMode == GitTreeKeys || p.TreeTags
+	// The readers of a tree-hash tag may have any engine, unless the caller has asked for lazy layers.
+	treeTagged := p.KeyMode == GitTreeKeys || p.TreeTags
+	legacy := treeTagged
+	if p.Flags.Lazy && compression != cache.Gzip {
+		legacy = false
+		lazy = cmp.Or(lazy, chunked.Podman)
+	}
 	// Who has described a Dockerfile to imgkey has read that zstd needs Docker 23. Other users' engines may be any.
 	described := p.Configured() && p.ConfigFile != "" && spec.Script.Value == ""
 	switch {
 	case legacy:
 		compression = cache.Gzip
+		lazy = ""
 	case compression != "":
-	case lazy || described:
+	case lazy != "" || described:
 		compression = cache.Zstd
 	default:
 		compression = cache.Gzip
@@ -121,9 +129,23 @@ func (p *Project) packing(spec config.Image) (target.Packing, error) {
 	return target.Packing{
 		Compression: compression,
 		Delta:       spec.Layers.Value == "delta",
-		Lazy:        lazy && !legacy,
+		Lazy:        lazy,
+		TreeTagged:  treeTagged,
 		Legacy:      legacy,
 	}, nil
+}
+
+func lazyFormat(setting config.Text) (chunked.Format, error) {
+	switch strings.ToLower(setting.Value) {
+	case "", "false":
+		return "", nil
+	case "true":
+		return chunked.Podman, nil
+	case "stargz":
+		return chunked.Stargz, nil
+	default:
+		return "", setting.Errorf("lazy is %q: it takes true, stargz or false", setting.Value)
+	}
 }
 
 // values drops the empty texts, so that a template can leave an entry out.

@@ -9,8 +9,8 @@ import (
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/retention"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
+	"github.com/imgkey/imgkey/resolve/internal/place/profile"
 )
 
 // leaseLife is longer than any build, by a margin that covers any wrong clock.
@@ -141,7 +141,7 @@ func (j *judge) candidate(m *manifest) *candidate {
 	case m.isProfile() && j.ownership.Covers(j.repo.image, m.meta):
 		c.Name = "(reads)"
 		c.policy.Drop = "no lazy job has renewed it"
-		if j.Now.Sub(m.meta.Published) < lazy.ProfileLife {
+		if j.Now.Sub(m.meta.Published) < profile.Life {
 			c.keep("lazy jobs fetch ahead by it")
 		}
 	case !j.inScope(c.Name):

@@ -32,7 +32,7 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	images := slices.Concat(stored, inEngine, p.inLazy())
+	images := slices.Concat(stored, inEngine, p.inLazy(ctx))
 
 	ours := p.localOwnership(ctx)
 	for _, image := range images {
@@ -54,8 +54,13 @@ func (p Pruner) surveyMachine(ctx context.Context, n *needs) (*Plan, error) {
 		tag := cache.ParseRef(image.Ref).Tag
 		why := n.keeps(nameIn(image.Name), []string{tag}, image.entry.Meta, commitOf(image.entry))
 		image.Needed = why == neededHere
-		image.policy.Keep = cmp.Or(why, image.policy.Keep)
 		image.policy.LimitsOnly = !ours(image)
+		if image.entry.Place == lazyPlace {
+			// What was fetched of a needed image is only a cache, so it gives way to a limit.
+			image.policy.LimitsOnly = image.policy.LimitsOnly || why != ""
+		} else {
+			image.policy.Keep = cmp.Or(why, image.policy.Keep)
+		}
 		if scratch.IsLocked(p.lockOf(image.entry)) {
 			image.keep("being built, published or pulled")
 		}
@@ -213,7 +218,7 @@ func (p Pruner) isGone(ctx context.Context, entry index.Entry) bool {
 	case index.Store:
 		refs, err := p.Store.List()
 		return err == nil && !slices.Contains(refs, cache.ParseRef(entry.Ref))
-	case index.Engine:
+	case index.Engine, index.Stub:
 		docker, err := p.Engine(ctx)
 		if err != nil {
 			return false

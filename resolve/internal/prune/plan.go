@@ -28,8 +28,9 @@ type Item struct {
 	Frees      int64     `json:"frees"` // in a listing, if it alone went; in a plan, given the others that go
 	Created    time.Time `json:"created,omitzero"`
 	LastUsed   time.Time `json:"lastUsed,omitzero"`
-	Needed     bool      `json:"needed"`          // by this checkout
-	Owner      string    `json:"owner,omitempty"` // if that is not this project
+	Mounted    bool      `json:"mounted,omitempty"` // for a lazy image
+	Needed     bool      `json:"needed"`            // by this checkout
+	Owner      string    `json:"owner,omitempty"`   // if that is not this project
 	Delete     bool      `json:"delete,omitempty"`
 	Reason     string    `json:"reason,omitempty"`
 }

@@ -30,7 +30,7 @@ func (p Pruner) Verify(ctx context.Context, repair bool) ([]Finding, error) {
 	if err != nil {
 		return findings, err
 	}
-	findings = append(findings, p.verifyLazy(repair)...)
+	findings = append(findings, p.verifyLazy(ctx, repair)...)
 	if repair {
 		return findings, p.tidyUp(ctx)
 	}

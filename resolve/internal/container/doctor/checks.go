@@ -17,7 +17,7 @@ import (
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/ui"
-	"github.com/imgkey/imgkey/resolve/internal/container/lazy"
+	"github.com/imgkey/imgkey/resolve/internal/container/mount"
 )
 
 func (d Doctor) checkConfig(ctx context.Context, names []string) Diagnosis {
@@ -113,10 +113,16 @@ func (d Doctor) checkRegistry(ctx context.Context, name, image string) Diagnosis
 	return s.healthy(name + " can be read and pushed to")
 }
 
-func checkLazy(context.Context) Diagnosis {
+func checkLazy(ctx context.Context) Diagnosis {
 	const s subject = "lazy start"
-	if err := lazy.Possible(); err != nil {
-		return s.warning(err.Error()+", so `run --lazy` will pull", "use sudo, on a machine that has FUSE")
+	if err := mount.Possible(true); err != nil {
+		return s.warning(err.Error()+", so --lazy will pull", "use a Linux machine that has FUSE")
 	}
-	return s.healthy("this is root, and FUSE is there")
+	if mount.Possible(false) == nil {
+		return s.healthy("this is root, and FUSE is there")
+	}
+	if err := mount.CheckSudo(ctx); err != nil {
+		return s.warning("this is not root, and sudo asks for a password or refuses, so --lazy will pull", err.Error())
+	}
+	return s.healthy("FUSE is there, and sudo allows it: pass --sudo")
 }

@@ -1,15 +1,12 @@
 package lazy
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -17,7 +14,6 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/cachedir"
-	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/internal/safefile"
 	"github.com/imgkey/imgkey/internal/scratch"
 )
@@ -29,7 +25,12 @@ type Folder string
 const (
 	aboutFile   = "about.json"
 	tableSuffix = ".toc"
+	// statBlockSize is the unit in which stat gives the room that a file takes.
+	statBlockSize = 512
 )
+
+// ErrInUse means that a folder's image is mounted.
+var ErrInUse = errors.New("it is in use")
 
 // About says which image a folder is for.
 type About struct {
@@ -40,44 +41,96 @@ type About struct {
 	Layers []v1.Descriptor `json:"layers"`
 }
 
-// Use makes a folder if need be, and keeps prune away from it until it is released.
-func Use(ctx context.Context, dir cachedir.Dir, manifest v1.Hash, about About) (_ Folder, release func(), err error) {
-	folder := Folder(dir.Path(cachedir.Lazy, manifest.Hex))
-	if release, err = scratch.Share(ctx, folder.Lock(dir)); err != nil {
-		return "", nil, err
-	}
-	text, err := json.Marshal(about)
-	if err := errors.Join(err, os.MkdirAll(string(folder), 0o700), safefile.Write(folder.path(aboutFile), text)); err != nil {
-		release()
-		return "", nil, err
-	}
-	return folder, release, nil
+// FolderOf returns the folder of a manifest, which need not exist.
+func FolderOf(dir cachedir.Dir, manifest v1.Hash) Folder {
+	return Folder(dir.Path(cachedir.Lazy, manifest.Hex))
 }
 
 // Folders lists those of a cache.
-func Folders(dir cachedir.Dir) (folders []Folder) {
+func Folders(dir cachedir.Dir) []Folder {
 	entries, _ := os.ReadDir(dir.Path(cachedir.Lazy)) // The area is made when it is first used.
+	var folders []Folder
 	for _, entry := range entries {
 		folders = append(folders, Folder(dir.Path(cachedir.Lazy, entry.Name())))
 	}
 	return folders
 }
 
-// Lock returns the lock that the folder's users share.
-func (f Folder) Lock(dir cachedir.Dir) string {
+// Use makes the folder if need be, and keeps it from being deleted until it is released.
+func (f Folder) Use(ctx context.Context, dir cachedir.Dir, about About) (release func(), err error) {
+	release, err = scratch.Share(ctx, f.lock(dir))
+	if err != nil {
+		return nil, err
+	}
+	if err := f.describe(about); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func (f Folder) describe(about About) error {
+	text, err := json.Marshal(about)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return err
+	}
+	return safefile.Write(f.path(aboutFile), text)
+}
+
+// InUse reports whether someone keeps the folder from being deleted.
+func (f Folder) InUse(dir cachedir.Dir) bool {
+	return scratch.IsLocked(f.lock(dir))
+}
+
+// Remove deletes the folder, or returns ErrInUse.
+func (f Folder) Remove(dir cachedir.Dir) error {
+	unlock, free := scratch.TryLock(f.lock(dir))
+	defer unlock()
+	if !free {
+		return ErrInUse
+	}
+	return os.RemoveAll(string(f))
+}
+
+func (f Folder) lock(dir cachedir.Dir) string {
 	return dir.Path(cachedir.Locks, "lazy-"+filepath.Base(string(f)))
 }
 
-func (f Folder) path(name string) string { return filepath.Join(string(f), name) }
+func (f Folder) path(name string) string {
+	return filepath.Join(string(f), name)
+}
 
-// About also returns when the folder was last used.
-func (f Folder) About() (about About, used time.Time, err error) {
+// About reads which image the folder is for.
+func (f Folder) About() (About, error) {
+	text, err := os.ReadFile(f.path(aboutFile))
+	if err != nil {
+		return About{}, err
+	}
+	var about About
+	if err := json.Unmarshal(text, &about); err != nil {
+		return About{}, fmt.Errorf("%s is damaged: %w", aboutFile, err)
+	}
+	if about.Ref == "" {
+		return About{}, fmt.Errorf("%s is damaged: it names no image", aboutFile)
+	}
+	return about, nil
+}
+
+// LastUse returns when a job last used the folder, or the zero time if that cannot be told.
+func (f Folder) LastUse() time.Time {
 	info, err := os.Stat(f.path(aboutFile))
 	if err != nil {
-		return about, used, err
+		return time.Time{}
 	}
-	text, err := os.ReadFile(f.path(aboutFile))
-	return about, info.ModTime(), cmp.Or(err, json.Unmarshal(text, &about))
+	return info.ModTime()
+}
+
+// Touch notes that a job uses the folder now.
+func (f Folder) Touch() {
+	_ = os.Chtimes(f.path(aboutFile), time.Time{}, time.Now()) // At worst it is deleted a little sooner.
 }
 
 // Sizes returns the room that each of its files takes, by names that are equal where folders share one.
@@ -87,72 +140,33 @@ func (f Folder) Sizes() map[string]int64 {
 	for _, entry := range entries {
 		var stat syscall.Stat_t
 		if syscall.Stat(f.path(entry.Name()), &stat) == nil {
-			sizes[fmt.Sprint("inode ", stat.Ino)] = stat.Blocks * 512
+			sizes[fmt.Sprint("inode ", stat.Ino)] = stat.Blocks * statBlockSize
 		}
 	}
 	return sizes
 }
 
-// share returns the path of one of the folder's files, after linking the newest that another folder has of that name.
-func (f Folder) share(name string) string {
-	if _, err := os.Stat(f.path(name)); err == nil {
-		return f.path(name)
+// File returns the path of one of the folder's files. If the folder lacks it, and another has one of that name, that
+// is linked there first.
+func (f Folder) File(name string) string {
+	path := f.path(name)
+	if _, err := os.Stat(path); err != nil {
+		_ = os.Link(newestNamed(filepath.Dir(string(f)), name), path) // With none, it is fetched.
 	}
+	return path
+}
+
+// newestNamed returns the file of a name that was written last in any folder of the area, or "".
+func newestNamed(area, name string) string {
 	var newest string
 	var written time.Time
-	siblings, _ := os.ReadDir(filepath.Dir(string(f))) // With none, it is fetched.
-	for _, sibling := range siblings {
-		path := filepath.Join(filepath.Dir(string(f)), sibling.Name(), name)
+	folders, _ := os.ReadDir(area) // The area is made when it is first used.
+	for _, folder := range folders {
+		path := filepath.Join(area, folder.Name(), name)
 		if info, err := os.Stat(path); err == nil && info.ModTime().After(written) {
-			newest, written = path, info.ModTime()
+			newest = path
+			written = info.ModTime()
 		}
 	}
-	_ = os.Link(newest, f.path(name))
-	return f.path(name)
-}
-
-func (f Folder) open(name string) (*os.File, error) {
-	return os.OpenFile(f.share(name), os.O_RDWR|os.O_CREATE, 0o600)
-}
-
-// contents returns a layer's files, from the folder's copy of its table if that is sound.
-func (f Folder) contents(ctx context.Context, from Registry, blob cache.Blob) ([]chunked.File, error) {
-	table, err := chunked.Locate(blob.Annotations)
-	if err != nil {
-		return nil, fmt.Errorf("its layer %.12s cannot be read in parts: %w", blob.Digest.Hex, err)
-	}
-	path := f.share(blob.Digest.Hex + tableSuffix)
-	kept, _ := os.ReadFile(path) // With none, it is fetched.
-	files, err := table.Files(kept)
-	for try := 0; try < tries && errors.Is(err, chunked.ErrCorrupt); try++ {
-		var fetched bytes.Buffer
-		if err := from.ReadRange(ctx, blob.Repo, blob.Descriptor, table.Start, table.End, &fetched); err != nil {
-			return nil, err
-		}
-		if files, err = table.Files(fetched.Bytes()); err == nil {
-			err = safefile.Write(path, fetched.Bytes())
-		}
-	}
-	return files, err
-}
-
-// Check reads all that has been fetched, and says what is damaged.
-func (f Folder) Check(about About) error {
-	for _, blob := range about.Layers {
-		kept, noTable := os.ReadFile(f.path(blob.Digest.Hex + tableSuffix))
-		file, noContent := os.Open(f.path(blob.Digest.Hex))
-		if noTable != nil || noContent != nil {
-			file.Close()
-			continue
-		}
-		table, _ := chunked.Locate(blob.Annotations) // Without one, no table matches.
-		files, err := table.Files(kept)
-		l := &layer{file: file}
-		l.lay(files)
-		damaged := err != nil || slices.ContainsFunc(l.blocks, func(b *block) bool { return b.stored() && !b.check() })
-		if file.Close(); damaged {
-			return fmt.Errorf("what has been fetched of the layer %s is damaged", blob.Digest)
-		}
-	}
-	return nil
+	return newest
 }

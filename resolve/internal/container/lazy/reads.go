@@ -1,88 +1,80 @@
 package lazy
 
 import (
-	"bufio"
-	"bytes"
-	"fmt"
-	"io"
-	"path"
 	"slices"
+	"sync"
+	"time"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/imgkey/imgkey/resolve/internal/place/profile"
 )
 
-// readsHeader starts a record of reads, which is a stored format: see docs/how-it-works/formats.md.
-const readsHeader = "imgkey reads 1"
+// newsShare is the share of a job's reads that a profile must have missed, for a new one to be worth writing.
+const newsShare = 0.05
 
-// maxReads bounds a record's text. One of a 100 GB image would fit.
-const maxReads = 32 << 20
-
-// Read is a place in a file. It goes by path, so that it outlives a rebuild.
-type Read struct {
-	Path   string
-	Offset int64
+// readLog holds the chunks that have been read, in order.
+type readLog struct {
+	mu    sync.Mutex
+	reads profile.Reads
+	last  time.Time // when the last was added
 }
 
-// Reads are where a job first read each chunk, in order.
-type Reads []Read
+// noteRead is told of each read of an extent.
+func (i *Image) noteRead(n *node, e *extent) {
+	if !e.block.wasRead.Swap(true) {
+		i.fetcher.guess.after(e.block)
+	}
+	if e.wasRead.Swap(true) {
+		return
+	}
+	i.reads.mu.Lock()
+	defer i.reads.mu.Unlock()
+	i.reads.reads = append(i.reads.reads, profile.Read{Path: n.name, Offset: e.offset})
+	i.reads.last = time.Now()
+}
 
-func (i *Image) note(read Read) {
-	i.readsMu.Lock()
-	defer i.readsMu.Unlock()
-	i.reads = append(i.reads, read)
+// Reads returns all that has been read since the image was opened, and when the last of it was first read.
+func (i *Image) Reads() (reads profile.Reads, last time.Time) {
+	i.reads.mu.Lock()
+	defer i.reads.mu.Unlock()
+	return slices.Clip(i.reads.reads), i.reads.last
+}
+
+// IsMostlyUnread reports whether only a small share of the image has been read.
+func (i *Image) IsMostlyUnread() bool {
+	return i.fetcher.guess.budget.Load() >= 0
 }
 
 // Expect fetches in the background what an earlier job read.
-func (i *Image) Expect(reads Reads) { i.queue(i.blocksOf(reads), false) }
-
-func (i *Image) blocksOf(reads Reads) (blocks []*block) {
-	for _, read := range reads {
-		if n := i.byFile[i.files.Find(path.Join(".", path.Clean("/"+read.Path)))]; n != nil {
-			if k := n.extentAt(read.Offset); k < len(n.extents) {
-				blocks = append(blocks, n.extents[k].block)
-			}
-		}
-	}
-	return blocks
+func (i *Image) Expect(reads profile.Reads) {
+	i.fetcher.queue.addLast(i.blocksOf(reads))
 }
 
-// Reads returns what the job has read, and whether that differs enough from what was expected to be worth sharing.
-func (i *Image) Reads(expected Reads) (reads Reads, news bool) {
-	i.readsMu.Lock()
-	defer i.readsMu.Unlock()
+// Foresaw reports whether fetching ahead by a profile would have brought nearly all of the reads.
+func (i *Image) Foresaw(expected, reads profile.Reads) bool {
 	foreseen := map[*block]bool{}
 	for _, b := range i.blocksOf(expected) {
 		foreseen[b] = true
 	}
-	unforeseen := len(slices.DeleteFunc(i.blocksOf(i.reads), func(b *block) bool { return foreseen[b] }))
-	return slices.Clone(i.reads), unforeseen > len(i.reads)/20
-}
-
-// Pack returns the stored form.
-func (reads Reads) Pack() []byte {
-	text := []byte(readsHeader + "\n")
-	for _, read := range reads {
-		text = fmt.Appendf(text, "%d %+q\n", read.Offset, read.Path)
-	}
-	return zstd.EncodeTo(nil, text)
-}
-
-// UnpackReads returns as much of a record as can be read. A record is only a hint.
-func UnpackReads(packed []byte) (reads Reads) {
-	text, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1))
-	if err != nil {
-		return nil
-	}
-	defer text.Close()
-	lines := bufio.NewScanner(io.LimitReader(text, maxReads))
-	if lines.Scan(); lines.Text() != readsHeader {
-		return nil
-	}
-	for lines.Scan() {
-		var read Read
-		if _, err := fmt.Sscanf(lines.Text(), "%d %q", &read.Offset, &read.Path); err == nil {
-			reads = append(reads, read)
+	missed := 0
+	for _, b := range i.blocksOf(reads) {
+		if !foreseen[b] {
+			missed++
 		}
 	}
-	return reads
+	return float64(missed) <= newsShare*float64(len(reads))
+}
+
+// blocksOf returns the block of each read that is of a file which the image has.
+func (i *Image) blocksOf(reads profile.Reads) []*block {
+	var blocks []*block
+	for _, read := range reads {
+		n := i.byFile[i.files.Find(read.Path)]
+		if n == nil {
+			continue
+		}
+		if k := n.extentAt(read.Offset); k < len(n.extents) {
+			blocks = append(blocks, n.extents[k].block)
+		}
+	}
+	return blocks
 }

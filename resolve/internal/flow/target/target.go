@@ -8,6 +8,7 @@ import (
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/hashing"
+	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/internal/fault"
 )
 
@@ -52,12 +53,13 @@ type Run struct {
 type Packing struct {
 	Compression cache.Compression
 	Delta       bool
-	Lazy        bool // its files can be fetched one by one
-	Legacy      bool // it gets a tag of the tree-hash step, whose readers may have any engine
+	Lazy        chunked.Format // if its files can be fetched one by one
+	TreeTagged  bool           // it gets a tag of the tree-hash step
+	Legacy      bool           // it has Docker's own media types, which any engine reads
 }
 
 // Recompresses reports whether compression by the builder would be wasted.
-func (p Packing) Recompresses() bool { return p.Delta || p.Lazy }
+func (p Packing) Recompresses() bool { return p.Delta || p.Lazy != "" }
 
 // ID returns NAME or NAME:VARIANT, by which commands take the target.
 func (t Target) ID() string { return strings.TrimSuffix(t.Name+":"+t.Variant, ":") }

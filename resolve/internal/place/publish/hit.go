@@ -15,7 +15,7 @@ func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found
 	if t.Part != "" {
 		return found, nil
 	}
-	if t.Packing.Lazy {
+	if t.Packing.Lazy != "" {
 		found = p.makeLazy(ctx, t, found)
 	}
 	hit := &hit{Publisher: p, target: t, digest: found.Digest}

@@ -15,9 +15,11 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
-func isLazy(image *cache.Image) bool {
+// isIn reports whether every layer of an image is in a format.
+func isIn(format chunked.Format, image *cache.Image) bool {
+	isInAnother := func(layer cache.Blob) bool { return !format.Has(layer.Annotations) }
 	for _, manifest := range image.Manifests() {
-		if slices.ContainsFunc(manifest.Layers, func(layer cache.Blob) bool { return !chunked.Is(layer.Annotations) }) {
+		if slices.ContainsFunc(manifest.Layers, isInAnother) {
 			return false
 		}
 	}
@@ -89,7 +91,7 @@ func (r *repack) isDone(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	r.image = image
-	if isLazy(image) || image.Meta().Key != r.target.Key {
+	if isIn(r.target.Packing.Lazy, image) || image.Meta().Key != r.target.Key {
 		return true, nil
 	}
 	return r.repo(r.target.Ref.Repo).RefusedRepack(ctx, image.Digest())
@@ -100,10 +102,13 @@ func (r *repack) pack(ctx context.Context, dir string) (*cache.Image, error) {
 	err := r.whileUploading(ctx, r.target, func(ctx context.Context, upload func(cache.Blob)) error {
 		options := packOptions(r.target.Packing, dir, upload)
 		for _, old := range r.image.Manifests() {
-			manifest, err := artifact.PackAsBuilt(ctx, artifact.Manifest{Image: old}, options)
+			image := artifact.Manifest{Image: old}
+			prefetch := r.prefetcher(ctx, r.target, image, options)
+			manifest, err := artifact.PackAsBuilt(ctx, image, prefetch.options())
 			if err != nil {
 				return err
 			}
+			manifest = prefetch.apply(manifest)
 			manifest.Annotations = old.Annotations
 			manifests = append(manifests, manifest.Sealed())
 		}

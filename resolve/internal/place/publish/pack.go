@@ -58,10 +58,12 @@ func (p packer) pack(ctx context.Context, a artifact.Artifact) (packed, error) {
 	err = p.whileUploading(ctx, p.target, func(ctx context.Context, upload func(cache.Blob)) error {
 		options := packOptions(p.target.Packing, p.dir, upload)
 		for n, image := range images {
-			manifest, list, err := p.packPlatform(ctx, n, image, options)
+			prefetch := p.prefetcher(ctx, p.target, image, options)
+			manifest, list, err := p.packPlatform(ctx, n, image, prefetch.options())
 			if err != nil {
 				return err
 			}
+			manifest = prefetch.apply(manifest)
 			if result.source != nil && len(images) > 1 {
 				manifest.Annotations = result.source.Children[n].Annotations // A part keeps its build.
 				manifest = manifest.Sealed()
@@ -113,7 +115,7 @@ func fits(image *cache.Image, packing target.Packing) bool {
 		return false
 	case packing.Legacy && !hasDockerTypes(image):
 		return false
-	case packing.Lazy && !isLazy(image):
+	case packing.Lazy != "" && !isIn(packing.Lazy, image):
 		return false
 	default:
 		return inRegistry || !packing.Delta // What a registry has is mounted, which beats any delta.

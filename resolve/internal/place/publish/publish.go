@@ -90,7 +90,7 @@ func (p Publisher) CheckPut(ctx context.Context, t target.Target) error {
 // checkTreeTag refuses to publish under a tree's hash what was not built from that tree.
 func (p Publisher) checkTreeTag(ctx context.Context, t target.Target) error {
 	inTag, isTreeTag := t.TreeHash()
-	if !isTreeTag || !t.Packing.Legacy {
+	if !isTreeTag || !t.Packing.TreeTagged {
 		return nil
 	}
 	hash, err := p.Project.TreeHash(ctx, t)

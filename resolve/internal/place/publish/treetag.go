@@ -10,7 +10,7 @@ import (
 
 // treeTag returns the tag of the tree-hash step, if that is asked for beside the key's.
 func (p Publisher) treeTag(ctx context.Context, t target.Target) (string, error) {
-	if !t.Packing.Legacy || cache.ParseTag(t.Ref.Tag).Kind != cache.KeyTag {
+	if !t.Packing.TreeTagged || cache.ParseTag(t.Ref.Tag).Kind != cache.KeyTag {
 		return "", nil
 	}
 	hash, err := p.Project.TreeHash(ctx, t)
