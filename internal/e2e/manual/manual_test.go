@@ -19,17 +19,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
 
-// blocks returns the fenced blocks of a page that are in a language and start with prefix.
-func blocks(t *testing.T, page, language, prefix string) (found []string) {
-	t.Helper()
-	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(testbed.Read(t, page), -1) {
-		if strings.HasPrefix(match[1], prefix) {
-			found = append(found, match[1])
-		}
-	}
-	return found
-}
-
 func TestTheQuickstartNeedsOnlyGo(t *testing.T) {
 	const command = "go run ./cmd/imgkey resolve -C testdata/quickstart"
 	if !strings.Contains(testbed.Read(t, testbed.Root(), "README.md"), command) {
@@ -50,7 +39,7 @@ func TestWorkflowsPassActionlint(t *testing.T) {
 		"imgkey/setup/action.yml": testbed.Read(t, testbed.Root(), "setup/action.yml"),
 	})
 	for _, page := range testbed.Pages() {
-		for _, workflow := range blocks(t, page, "yaml", "# .github/workflows/") {
+		for _, workflow := range testbed.Blocks(t, page, "yaml", "# .github/workflows/") {
 			// With the actions at hand, actionlint checks their inputs and outputs too.
 			m.Write(testbed.Files{".github/workflows/w.yml": regexp.MustCompile(`imgkey/(imgkey\S*)@\S+`).ReplaceAllString(workflow, "./$1")})
 			m.Output("actionlint")

@@ -51,7 +51,8 @@ func (p Pruner) verifyIndex(ctx context.Context, repair bool) []Finding {
 		entries = slices.DeleteFunc(entries, func(entry index.Entry) bool { return entry.Place == index.Engine })
 	}
 	for _, entry := range entries {
-		if entry.Place == index.Registry || !p.inScope(p.nameOf(cache.ParseRef(entry.Ref), entry.Meta.Variant)) {
+		isStored := entry.Place == index.Engine || entry.Place == index.Store
+		if !isStored || !p.inScope(p.nameOf(cache.ParseRef(entry.Ref), entry.Meta.Variant)) {
 			continue
 		}
 		finding := Finding{Ref: entry.Ref, Place: string(entry.Place)}

@@ -157,7 +157,7 @@ func TestAnImageLargerThanTheLimitIsReadAllTheSame(t *testing.T) {
 	image, _ := s.open(t, dir, limit)
 	wantFile(t, image, file)
 	wantFile(t, image, file)
-	if room := roomTaken(FolderOf(dir, s.manifest.Digest())); room > limit+mebibyte {
+	if room := roomTaken(FolderOf(dir, s.manifest.Digest())); room > limit+connections*mebibyte { // Each may be writing.
 		t.Errorf("it takes %d bytes", room)
 	}
 }
