@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,6 +17,8 @@ import (
 
 const caBundle = "/etc/ssl/certs/ca-certificates.crt"
 
+var firstRequirements = []string{"pytest", "pyyaml"}
+
 // project is the checkout that builds testdata/Dockerfile, on the machine that builds it.
 type project struct {
 	*testbed.Machine
@@ -29,7 +30,7 @@ type project struct {
 
 func newProject(b *testing.B) *project {
 	b.Helper()
-	p := &project{Machine: testbed.NewMachine(b), b: b, registry: testbed.StartRegistry(b), requirements: []string{"pytest", "pyyaml"}}
+	p := &project{Machine: testbed.NewMachine(b), b: b, registry: testbed.StartRegistry(b), requirements: firstRequirements}
 	base := p.registry.Host + "/base:1"
 	p.args = []string{"BASE=" + base, "CUDA_PACKAGES=cuda-version=12.9 cuda-cudart cudnn=9.10", "COMPILERS=g++-11 clang-14", "TORCH=pytorch-cpu"}
 	if os.Getenv("IMGKEY_BENCH_SMALL") != "" { // for tuning
@@ -45,9 +46,10 @@ func newProject(b *testing.B) *project {
 	return p
 }
 
-// configure writes the requirements and the config, in which `layers` is outside the key.
-func (p *project) configure(layers string) {
-	config := fmt.Sprintf("images:\n  ci:\n    layers: %s\n    network: host\n    secrets: ['id=ca,src=%s']\n    args:\n", layers, caBundle)
+// configure writes the requirements and the config. Its `layers` and the further settings are outside the key.
+func (p *project) configure(layers string, further ...string) {
+	settings := append([]string{"layers: " + layers, "network: host", "secrets: ['id=ca,src=" + caBundle + "']"}, further...)
+	config := "images:\n  ci:\n    " + strings.Join(settings, "\n    ") + "\n    args:\n"
 	for _, arg := range p.args {
 		config += "      " + strings.Replace(arg, "=", ": ", 1) + "\n"
 	}

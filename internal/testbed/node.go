@@ -45,9 +45,9 @@ config_path = "%[1]s/hosts"
 const podConfig = `{"metadata": {"name": %q, "namespace": "test", "uid": %[1]q}, "log_directory": %q,
 "linux": {"security_context": {"namespace_options": {"network": 2}}}}`
 
-// containerConfig takes the image and a script.
+// containerConfig takes the image.
 const containerConfig = `{"metadata": {"name": "job"}, "image": {"image": %q}, "log_path": "job.log",
-"command": ["sh", "-ec", %q], "linux": {"security_context": {"namespace_options": {"network": 2}}}}`
+"command": ["sleep", "86400"], "linux": {"security_context": {"namespace_options": {"network": 2}}}}`
 
 // Node is containerd as a Kubernetes node has it, reached through CRI alone. It needs `make interop`.
 type Node struct {
@@ -104,7 +104,7 @@ func (n *Node) Run(image, script string) string {
 	logs := Must(os.MkdirTemp(n.dir, "pod"))
 	Write(n.tb, logs, Files{
 		"pod.json":       fmt.Sprintf(podConfig, filepath.Base(logs), logs),
-		"container.json": fmt.Sprintf(containerConfig, image, "sleep 86400"),
+		"container.json": fmt.Sprintf(containerConfig, image),
 	})
 	pod := n.crictl("runp", logs+"/pod.json").OK().Stdout
 	n.crictl("pull", image).OK()

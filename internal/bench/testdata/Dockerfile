@@ -12,8 +12,12 @@ ARG COMPILERS
 RUN apt-get update -qq && apt-get install -qqy --no-install-recommends $COMPILERS >/dev/null && rm -r /var/lib/apt/lists
 
 ARG TORCH
+RUN --mount=type=secret,id=ca \
+    MAMBA_SSL_VERIFY=/run/secrets/ca micromamba create -qy -p /opt/python -c conda-forge python=3.11 $TORCH && \
+    rm -r $MAMBA_ROOT_PREFIX
+
 COPY requirements.txt /tmp/
 RUN --mount=type=secret,id=ca \
-    MAMBA_SSL_VERIFY=/run/secrets/ca micromamba create -qy -p /opt/python -c conda-forge python=3.11 $TORCH $(cat /tmp/requirements.txt) && \
+    MAMBA_SSL_VERIFY=/run/secrets/ca micromamba install -qy -p /opt/python -c conda-forge --freeze-installed $(cat /tmp/requirements.txt) && \
     rm -r $MAMBA_ROOT_PREFIX
 ENV PATH=/opt/python/bin:$PATH

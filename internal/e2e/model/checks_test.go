@@ -33,6 +33,7 @@ type expected struct {
 	kept    map[place]string       // the project whose prune alone may delete each
 	before  map[hashing.Key]string // the builds that a rollback must give
 	unsure  map[hashing.Key]bool
+	undone  map[string]string     // the project that has rolled back each stamp
 	seen    map[string]*published // by digest
 }
 
@@ -138,7 +139,28 @@ func (w *world) checkEveryTag() error {
 			return fmt.Errorf("%s is gone, and %s has not pruned", at, project)
 		}
 	}
+	if err := w.checkBuildCaches(); err != nil {
+		return err
+	}
 	return w.eachImageTag(w.checkImage)
+}
+
+// checkBuildCaches holds since a build that read a secret shares no cache, and leaves nothing to one that does.
+func (w *world) checkBuildCaches() error {
+	repo := mainRegistry + "/" + image
+	for _, tag := range w.tags(repo) {
+		if cache.ParseTag(tag).Kind != cache.CacheTag {
+			continue
+		}
+		at := w.reference(place{repo, tag})
+		index := testbed.Must(cache.ParseDocument(testbed.Must(w.puller.Get(w.t.Context(), at)).Manifest))
+		for _, child := range index.Manifests {
+			if content := testbed.LayerBytes(w.t, at.Digest(child.Digest.String()).String()); strings.Contains(content, "secret-") {
+				return fmt.Errorf("the build cache %s holds what only one checkout had", tag)
+			}
+		}
+	}
+	return nil
 }
 
 func (w *world) checkImage(at place, image *published) error {

@@ -26,7 +26,7 @@ func (w *world) pickStep() step {
 		w.promote, w.prune, w.prune, w.carry,
 	}
 	if w.hasEngines() {
-		steps = append(steps, w.commitBrokenCode, w.pull, w.pull)
+		steps = append(steps, w.commitBrokenCode, w.pull, w.pullLazily, w.missOnEmptyBuilder, w.missAfterRollback)
 	}
 	return steps[w.random.IntN(len(steps))]
 }
@@ -247,6 +247,7 @@ func (w *world) refreshAndRollBack(c *checkout) error {
 
 func (w *world) rollBack(c *checkout) error {
 	key := w.key(c)
+	bad := w.find(w.keyPlace(mainRegistry, key))
 	if _, err := w.maybeCut(c, "rollback", image); err != nil {
 		return err
 	}
@@ -258,7 +259,65 @@ func (w *world) rollBack(c *checkout) error {
 	if now.builds != w.before[key] {
 		return fmt.Errorf("the rollback gave the builds %s, and not %s: %s", now.builds, w.before[key], result.Stderr)
 	}
+	for _, files := range bad.files {
+		w.undone[files["stamp"]] = c.project
+	}
+	for _, files := range now.files {
+		delete(w.undone, files["stamp"])
+	}
 	return w.checkChildren(now)
+}
+
+// missOnEmptyBuilder has only the registry's caches to go by.
+func (w *world) missOnEmptyBuilder(c *checkout) error {
+	w.say(c, "empty the builder")
+	c.Docker("builder", "prune", "--all", "--force")
+	return w.miss(c)
+}
+
+func (w *world) missAfterRollback(c *checkout) error {
+	w.tidy(c)
+	if err := w.refreshAndRollBack(c); err != nil {
+		return err
+	}
+	return w.miss(c)
+}
+
+// miss builds a new key, which must have no step of a build that was rolled back.
+func (w *world) miss(c *checkout) error {
+	if err := w.commitCode(c); err != nil {
+		return err
+	}
+	if err := w.resolve(c); err != nil {
+		return err
+	}
+	for _, files := range w.find(w.keyPlace(mainRegistry, w.key(c))).files {
+		if w.undone[files["stamp"]] == c.project {
+			return errors.New("a step of a build that was rolled back has come back")
+		}
+	}
+	return nil
+}
+
+// pullLazily must give the files of the published build, on the machine that has not built it.
+func (w *world) pullLazily(c *checkout) error {
+	w.tidy(c)
+	if err := w.turnLazy(c); err != nil {
+		return err
+	}
+	want := w.find(w.keyPlace(mainRegistry, w.key(c)))
+	ref := w.proxy.Host + "/" + mainRegistry + "/" + image + "@" + want.digest
+	other := w.twin(c)
+	result := w.imgkey(other, "pull", "--lazy", ref)
+	if result.Code == 2 && strings.Contains(result.Stderr, "a digest as its name") {
+		return nil // Its engine has the whole image.
+	}
+	got := other.Docker("run", "--rm", "--network=none", "--pull=never", "-v=/bin/busybox:/bin/busybox",
+		result.OK().Stdout, "/bin/busybox", "cat", "/stamp", "/code")
+	if files := want.files[0]; got != files["stamp"]+files["code"] {
+		return fmt.Errorf("the lazy image has %q, and the published one %q", got, files["stamp"]+files["code"])
+	}
+	return nil
 }
 
 func (w *world) promote(c *checkout) error {

@@ -25,6 +25,13 @@ const image = "devcontainer"
 // broken is in code that fails its image's test.
 const broken = "broken"
 
+// stampStage takes the base. Its first step tells each run of it from any other, and its second leaves the checkout's
+// files in a cache mount.
+const stampStage = `FROM --platform=linux/amd64 %s AS stamp
+RUN cat /proc/sys/kernel/random/uuid >/stamp
+RUN --mount=type=cache,target=/cache --mount=source=files,target=/files cat /files/code /files/.e* >>/cache/seen || true
+`
+
 // The registries, as paths below the world's host.
 const (
 	mainRegistry  = "main"
@@ -78,6 +85,7 @@ func newWorld(t *testing.T, binary string, seed uint64, engines bool) *world {
 			kept:    map[place]string{},
 			before:  map[hashing.Key]string{},
 			unsure:  map[hashing.Key]bool{},
+			undone:  map[string]string{},
 			seen:    map[string]*published{},
 		},
 	}
@@ -116,8 +124,8 @@ func (w *world) write(c *checkout) {
 	dockerfile := "FROM scratch\nARG V\nENV V=$V\nCOPY files /\n"
 	child := ""
 	if w.hasEngines() {
-		dockerfile = "FROM --platform=linux/amd64 " + w.base + " AS stamp\nRUN cat /proc/sys/kernel/random/uuid >/stamp\n" +
-			dockerfile + "COPY --from=stamp /stamp /\n"
+		dockerfile = fmt.Sprintf(stampStage, w.base) + dockerfile + "COPY --from=stamp /stamp /\n"
+		settings += ", build-cache: all"
 		settings += ", test: [/bin/busybox, sh, -c, '! /bin/busybox grep -q " + broken + " /code']" +
 			", run: {flags: ['-v=/bin/busybox:/bin/busybox']}"
 		child = ", child: {context: child, contexts: {parent: 'image:" + image + "'}}"
@@ -127,7 +135,7 @@ func (w *world) write(c *checkout) {
 	c.Write(testbed.Files{
 		"imgkey.yaml": fmt.Sprintf("devcontainer: .devcontainer.json\ndefaults: {%s}\nimages: {%s: {%s}%s}",
 			defaults, image, settings, child),
-		".devcontainer.json": `{"build": {"dockerfile": "Dockerfile", "context": ".", "args": {"V": "${localEnv:V:default}"}}}`,
+		".devcontainer.json": `{"build": {"dockerfile": "Dockerfile", "args": {"V": "${localEnv:V:default}"}}}`,
 		"Dockerfile":         dockerfile,
 		"child/Dockerfile":   "FROM parent\nENV CHILD=1\n",
 	})
@@ -154,8 +162,8 @@ func (w *world) imgkey(c *checkout, args ...string) testbed.Result {
 	return w.command(c, args...).Result()
 }
 
-func (w *world) key(c *checkout, flags ...string) hashing.Key {
-	return hashing.Key(w.command(c, append([]string{"key", "--json", image}, flags...)...).Result().Images()[0].Key)
+func (w *world) key(c *checkout) hashing.Key {
+	return hashing.Key(w.command(c, "key", "--json", image).Result().Images()[0].Key)
 }
 
 func (w *world) say(c *checkout, format string, args ...any) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
@@ -141,7 +142,7 @@ func TestRealVision(t *testing.T) {
 	p.Imgkey("lock").OK()
 	p.Commit(nil)
 
-	p.build("compile torchvision and publish its wheel", "vision-wheel:nightly-cpu")
+	p.compareVisionEdits()
 	p.build("build and publish the image", realCell)
 	equal(t, "what a container prints", p.inside(p.hit(), `python - <<'PY'
 import PIL.Image, torch, torchvision
@@ -153,6 +154,45 @@ for name in "red.jpg", "red.png":
 boxes = torch.tensor([[0, 0, 10, 10], [1, 1, 10, 10], [20, 20, 30, 30]]).float()
 print(torchvision.ops.nms(boxes, torch.tensor([0.5, 0.9, 0.7]), 0.5).tolist())
 PY`), lines("2.6.0 "+p.version(), "red.jpg [3, 4, 8] [True, False, False]", "red.png [3, 4, 8] [True, False, False]", "[1, 2]"))
+}
+
+// compareVisionEdits builds the wheel, and then again after an edit of one C++ file: on the builder that was kept,
+// and on an empty one.
+func (p realProject) compareVisionEdits() {
+	const wheel = "vision-wheel:nightly-cpu"
+	edit := func(n int) {
+		p.source.Sh(fmt.Sprintf("echo 'int imgkey_edit_%d;' >>torchvision/csrc/ops/cpu/nms_kernel.cpp", n))
+		p.source.Commit(nil)
+		p.Imgkey("lock", "--update", "nightly_vision").OK()
+		p.Commit(nil)
+	}
+	kept := p.onEmptyRunner()
+	first, _ := kept.build("compile torchvision and publish its wheel", wheel)
+	edit(1)
+	onKept, _ := kept.build("the same after an edit, on that builder", wheel)
+	edit(2)
+	onEmpty, log := p.onEmptyRunner().build("the same after an edit, on an empty runner", wheel)
+	pull := p.timePullOfSteps(wheel)
+
+	p.t.Log(wantCcacheHits(p.t, log))
+	p.t.Logf("the empty runner took %.3f of the first build's time", onEmpty.Seconds()/first.Seconds())
+	p.t.Logf("it took %.3f of the kept builder's time plus the %.0f s of the toolchain's pull",
+		onEmpty.Seconds()/(onKept+pull).Seconds(), pull.Seconds())
+}
+
+// timePullOfSteps times how long an empty builder takes to pull and unpack the toolchain of a wheel's build cache.
+func (p realProject) timePullOfSteps(image string) time.Duration {
+	published := p.withoutEngine().Imgkey("resolve", "--json", "--no-build", image).Is("hit")
+	repo := cache.ParseRef(published.Ref).Repo
+	index := cache.Tag{Kind: cache.CacheTag, ID: strings.TrimPrefix(published.Digest, "sha256:")}
+	steps := p.Sh(fmt.Sprintf(`crane manifest %s:%s | jq -r '.manifests[] | select(.annotations."imgkey.cache.stage" == "build-vision") | .digest'`,
+		repo, index))
+
+	runner := p.onEmptyRunner().In(p.t.TempDir())
+	runner.Write(testbed.Files{"Dockerfile": "FROM " + repo + "@" + steps + "\nRUN true\n"})
+	start := time.Now()
+	runner.Docker("buildx", "build", "--output=type=cacheonly", ".")
+	return time.Since(start)
 }
 
 // version is what the recipe calls the source's head.

@@ -1,4 +1,4 @@
-//go:build testbed
+//go:build testbed && (interop || demo || real)
 
 package recipes_test
 
@@ -41,10 +41,10 @@ func TestXLA(t *testing.T) {
 	torchVersion := "2.8.0a0+" + u.torch.Git("rev-parse", "--short=7", "release/2.8")
 
 	p.Setenv("BAZEL_REMOTE_CACHE", "1")
-	result := p.resolve("xla-test").Exits(0, "--config=remote_cache")
+	result := p.resolve("xla-test").Exits(0, "config definition build:remote_cache")
 	p.Setenv("BAZEL_REMOTE_CACHE", "")
 	equal(t, "misses on a fork, which has no remote cache", p.missing(), nil)
-	equal(t, "builds of torch_xla for two test images", strings.Count(result.Stderr, "bazel build //:_XLAC.so"), 1)
+	equal(t, "builds of torch_xla for two test images", strings.Count(result.Stderr, "Target //:_XLAC.so up-to-date"), 1)
 
 	const native = "-cp310-cp310-linux_x86_64.whl"
 	for image, wheel := range map[string]string{
@@ -76,7 +76,8 @@ func TestXLA(t *testing.T) {
 
 	p.edit("torch_xla/csrc/init_python_bindings.cpp", "at_answer(), 1", "at_answer(), 2")
 	equal(t, "misses after an edit to XLA's source", p.missing(), []string{"torch-xla-wheel", "xla-test:cpu-torch", "xla-test:cuda-torch"})
-	rebuilt := p.resolve("torch-xla-wheel").Exits(0, "bazel build //:_XLAC.so")
+	// On an empty runner, the generated code comes from Bazel's cache, which only the registry has carried there.
+	rebuilt := p.onEmptyRunner().resolve("torch-xla-wheel").Exits(0, "Target //:_XLAC.so up-to-date", "1 disk cache hit")
 	if strings.Contains(rebuilt.Stderr, "[build-torch-c") {
 		t.Errorf("torch was compiled again:\n%s", rebuilt.Stderr)
 	}
@@ -98,7 +99,7 @@ func TestXLAPlugin(t *testing.T) {
 	t.Parallel()
 	p, _ := newXLAProject(t)
 	failed := p.resolve("cuda-plugin-wheel", "--build-arg", "CUDA_ARCHS=3.5").Exits(1, "GPU architecture 3.5", nvccArchs)
-	if strings.Contains(failed.Stderr, "bazel build") {
+	if strings.Contains(failed.Stderr, "Reading rc options") {
 		t.Errorf("Bazel began before the list was checked:\n%s", failed.Stderr)
 	}
 

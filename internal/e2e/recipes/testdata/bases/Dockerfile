@@ -1,4 +1,4 @@
-# The context has a Debian root file system, micromamba, the host's CA bundle and the stand-in for Bazel.
+# The context has a Debian root file system, micromamba and the host's CA bundle.
 # The context `recipe` has the install scripts that the torch and xla recipes share.
 
 FROM scratch AS micromamba
@@ -43,7 +43,6 @@ RUN --mount=from=recipe,target=/recipe --mount=from=micromamba,source=/bin/micro
     /recipe/install/conda --file /recipe/conda-runtime.txt --file /recipe/conda-build.txt python=3.10 absl-py
 COPY --from=nvcc /usr/local/cuda /usr/local/cuda
 RUN mkdir -p /usr/local/cuda/include && printf '#define NCCL_MAJOR 2\n#define NCCL_MINOR 30\n' >/usr/local/cuda/include/nccl.h
-COPY bazel /usr/local/bin/
 ENV PATH=/usr/local/cuda/bin:$PATH HPCX_UCC_DIR=/opt/hpcx/ucc HPCX_UCX_DIR=/opt/hpcx/ucx
 
 # Of cuDNN, only the two small libraries that it takes to ask for its version.
