@@ -1,4 +1,4 @@
-//go:build testbed
+//go:build testbed && (interop || demo || real)
 
 package recipes_test
 
