@@ -174,6 +174,7 @@ func (b *BuildKit) run(ctx context.Context, r Request, log io.Writer) error {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "SOURCE_DATE_EPOCH=")
 	})
+	cmd.Env = append(cmd.Env, r.Settings.Env...)
 	cmd.Env = append(cmd.Env,
 		"DOCKER_BUILDKIT=1", "BUILDX_NO_DEFAULT_ATTESTATIONS=1", "BUILDX_GIT_INFO=false", "BUILDX_GIT_LABELS=false")
 	if b.IsPodman() && r.Reuse.MountNamespace != "" {

@@ -8,6 +8,7 @@ import (
 // Settings are the options of `docker build` that are outside the key, spelled as it spells them.
 type Settings struct {
 	Secrets, SSH, CacheFrom, CacheTo []string
+	Env                              []string // NAME=VALUE, for the secrets that name a variable which this process lacks
 	Network, ShmSize                 string
 	Allow, AddHost, Ulimit           []string
 	Labels                           map[string]string

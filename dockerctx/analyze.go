@@ -44,6 +44,7 @@ type Analysis struct {
 	Runs         int      // the RUN steps whose layers are in the image
 	Notes        []string // where the analysis had to count more files or stages, and what it cannot pin
 
+	Platforms   map[string]string // of the bases whose FROM has --platform; it may be BuildersPlatform
 	Dockerfile  []byte            // for the builder, with the other stages emptied
 	BuilderArgs map[string]string // those of Options.Args that the builder gets
 	Bundle      *Bundle           // the whole build, if it is simple enough to need no builder
@@ -51,6 +52,9 @@ type Analysis struct {
 	name    string // of the Dockerfile
 	sources []source
 }
+
+// BuildersPlatform stands for the platform of whichever machine builds.
+const BuildersPlatform = "local"
 
 // Words is an instruction or a directive in canonical form.
 type Words []string

@@ -55,8 +55,8 @@ func (a *analyzer) analyzeStage(s *stage) error {
 
 // start follows a stage's FROM.
 func (a *analyzer) start(s *stage) error {
-	// The key holds --platform as it is written, so only the args that it uses are needed here.
-	if _, err := a.expandInFrom(s, s.Platform); err != nil {
+	platform, err := a.expandInFrom(s, s.Platform)
+	if err != nil {
 		return err
 	}
 	base, err := a.expandInFrom(s, s.BaseName)
@@ -73,7 +73,20 @@ func (a *analyzer) start(s *stage) error {
 	if parent := lastNamed(a.file.stagesBefore(s), base); parent != nil {
 		return a.startOnStage(s, base, parent)
 	}
+	if platform != "" {
+		a.notePlatform(base, platform)
+	}
 	return a.startOutside(s, base)
+}
+
+func (a *analyzer) notePlatform(base, platform string) {
+	if strings.Contains(platform, unknown) {
+		platform = BuildersPlatform
+	}
+	if a.result.Platforms == nil {
+		a.result.Platforms = map[string]string{}
+	}
+	a.result.Platforms[base] = platform
 }
 
 // expandInFrom expands a word of a stage's FROM, which sees only global args, and records those that it uses.

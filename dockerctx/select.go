@@ -67,6 +67,15 @@ func (a *Analysis) Reads(context string) string {
 	return text.String()
 }
 
+// Paths returns the paths and patterns that the build reads from a context, each from the context's root.
+func (a *Analysis) Paths(context string) []string {
+	var paths []string
+	for _, src := range a.distinctSources(context) {
+		paths = append(paths, inContext(src.pattern))
+	}
+	return sortedSet(paths)
+}
+
 // Select finds the files that the analysed build reads from a context.
 func (a *Analysis) Select(context Context) (Selection, error) {
 	tree, err := context.visibleTree()

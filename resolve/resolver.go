@@ -99,7 +99,7 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		return nil, err
 	}
 
-	r.project, err = project.Open(project.Options{
+	r.project, err = project.Open(ctx, project.Options{
 		Dir:      dir,
 		Registry: options.Registry,
 		ReadFrom: strings.FieldsFunc(options.ReadFrom, func(c rune) bool { return c == ',' }),

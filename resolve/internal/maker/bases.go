@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/dockerapi"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -65,11 +69,12 @@ func (j *job) addBases(ctx context.Context, b target.Build, builder *build.Build
 func (j *job) chooseBase(
 	ctx context.Context, b target.Build, builder *build.BuildKit, name, ref string,
 ) (chosen, error) {
+	platform := platformOfBase(b, name)
 	if builder.InEngine && j.Bases.IsShadowed(ctx, ref) {
-		return j.bypassEngine(ctx, b, ref)
+		return j.bypassEngine(ctx, ref, platform)
 	}
 	if builder.InEngine && j.Fresh {
-		if err := j.pullAgain(ctx, ref, b.Options.Platform); err != nil {
+		if err := j.pullAgain(ctx, ref, platform.String()); err != nil {
 			return chosen{}, err
 		}
 	}
@@ -77,11 +82,11 @@ func (j *job) chooseBase(
 		return chosen{ref: ref}, nil
 	}
 	if builder.InEngine {
-		if local := j.Bases.InEngine(ctx, ref, platformOf(b)); local != nil {
+		if local := j.Bases.InEngine(ctx, ref, platform); local != nil {
 			return chosen{ref: ref, Inherited: local.Inherited}, nil
 		}
 	}
-	remote := j.Bases.InRegistry(ctx, ref, platformOf(b))
+	remote := j.Bases.InRegistry(ctx, ref, platform)
 	if remote == nil {
 		return chosen{ref: ref}, nil
 	}
@@ -93,14 +98,26 @@ func (j *job) chooseBase(
 	return chosen{ref: ref, Inherited: remote.Inherited}, nil
 }
 
+// platformOfBase is the build's, unless the FROM names another, as for a cross-compile. A frontend runs on the builder.
+func platformOfBase(b target.Build, name string) v1.Platform {
+	named := b.Analysis.Platforms[name]
+	if named == dockerctx.BuildersPlatform || name == b.Analysis.Frontend {
+		return v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	}
+	if platform, err := v1.ParsePlatform(named); err == nil && platform.Architecture != "" {
+		return *platform
+	}
+	return platformOf(b)
+}
+
 func (j *job) engineIsModern(ctx context.Context) bool {
 	docker, err := j.Engine(ctx)
 	return err == nil && docker.Modern()
 }
 
 // bypassEngine takes a base from its registry, because `imgkey pull` has given its name to another image here.
-func (j *job) bypassEngine(ctx context.Context, b target.Build, ref string) (chosen, error) {
-	remote := j.Bases.InRegistry(ctx, ref, platformOf(b))
+func (j *job) bypassEngine(ctx context.Context, ref string, platform v1.Platform) (chosen, error) {
+	remote := j.Bases.InRegistry(ctx, ref, platform)
 	if remote == nil || !j.engineIsModern(ctx) {
 		return chosen{}, fault.Invalid("%s is a base of this build, and in this engine it names an image that `imgkey pull` "+
 			"brought: free the name with `%s rmi %[1]s`; to build on another image of the project, make it a parent "+

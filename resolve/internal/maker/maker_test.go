@@ -68,7 +68,7 @@ func checkMaker(t *testing.T, w way) {
 	m.Write(testbed.Files{".ci/docker/a": host})
 	w.setUp(t, m)
 	m.Become()
-	p := testbed.Must(project.Open(project.Options{Dir: m.Dir, Registry: host, Log: log}))
+	p := testbed.Must(project.Open(t.Context(), project.Options{Dir: m.Dir, Registry: host, Log: log}))
 	order := flow.Order{Target: testbed.Must(p.Targets(ctx, "ci"))[0]}
 	client, dir := registry.New(registry.Options{Host: host, Log: log}), cachedir.Dir(m.Cache)
 	subject := maker.Maker{

@@ -14,7 +14,7 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/project/toolfiles"
 )
 
-// evaluationLimit is far more than bake takes for any file.
+// evaluationLimit is far more than bake or compose takes for any file.
 const evaluationLimit = 2 * time.Minute
 
 // adoption is what other tools' files have added to the config.
@@ -22,6 +22,7 @@ type adoption struct {
 	images  map[string]toolfiles.Image
 	problem error    // told only to who asks for an image
 	found   []string // the files that nobody named
+	files   toolfiles.Files
 }
 
 func (p *Project) reader() toolfiles.Reader {
@@ -48,6 +49,9 @@ func (p *Project) contextRemedy(image *cell) string {
 		return fmt.Sprintf("%s is not among the project's services and targets (%s); if it is an image of its own, %s",
 			image.Name, ui.Suggest(image.Name, slices.Sorted(maps.Keys(p.adopted.images))), name)
 	case !p.Exists() && !p.Flags.describeOne():
+		if found := p.trackedDockerfiles(); len(found) > 0 {
+			return "run `imgkey init` to describe what this repository has: " + ui.Abridge(found, ", ")
+		}
 		return "add a Dockerfile, or a bake, compose or dev container file, or " + name
 	}
 	return name
@@ -56,7 +60,7 @@ func (p *Project) contextRemedy(image *cell) string {
 // moveToFound makes the nearest folder that has such files the root, in a repository with no config.
 func (p *Project) moveToFound() {
 	for dir := p.Dir; dir != p.Root; dir = filepath.Dir(dir) {
-		if files, dockerfile := p.reader().Discover(dir); dockerfile != "" || files.All() != nil {
+		if files, dockerfile := p.reader().Discover(p.lifetime, dir); dockerfile != "" || files.All() != nil {
 			p.Root = dir
 			return
 		}
@@ -101,21 +105,23 @@ func (p *Project) adopt() {
 }
 
 func (p *Project) readToolFiles() []toolfiles.Image {
+	ctx, cancel := context.WithTimeout(p.lifetime, evaluationLimit)
+	defer cancel()
 	files := p.namedFiles()
 	if p.discovers && !p.describesItself() {
 		var dockerfile string
-		files, dockerfile = p.reader().Discover(p.Root)
+		files, dockerfile = p.reader().Discover(ctx, p.Root)
 		if dockerfile != "" {
 			p.adopted.found = []string{dockerfile}
 			return p.builtBy(filepath.Base(dockerfile))
 		}
 		p.adopted.found = files.All()
+		p.adopted.files = files
 	}
 	if files.All() == nil || p.Flags.describeOne() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), evaluationLimit)
-	defer cancel()
+
 	images, err := p.reader().Images(ctx, files)
 	if err == nil && images == nil {
 		err = fault.Invalid("%s builds no image", p.Show(p.inTree(files.All()[0])))
@@ -136,6 +142,24 @@ func (p *Project) builtBy(dockerfile string) []toolfiles.Image {
 		images = append(images, toolfiles.Image{Name: name, Image: recipe})
 	}
 	return images
+}
+
+// FoundToolFiles returns the files of other tools that imgkey has found by itself, as paths of the config.
+func (p *Project) FoundToolFiles() (bake, compose, devContainer []string) {
+	show := func(path string) string { return p.Show(p.inTree(path)) }
+	files := p.adopted.files
+	return each(files.Bake, show), each(files.Compose, show), each(files.DevContainer, show)
+}
+
+// AdoptedDockerfiles returns the Dockerfiles that other tools' files build, as paths of the config.
+func (p *Project) AdoptedDockerfiles() []string {
+	var paths []string
+	for _, image := range p.adopted.images {
+		if image.File != "" && image.Dockerfile.Value != "" {
+			paths = append(paths, p.Show(p.inTree(image.Dockerfile.Value)))
+		}
+	}
+	return paths
 }
 
 // Found returns the files that describe the images, if imgkey has had to look for them.

@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/hashing"
@@ -71,8 +70,7 @@ func (p *Project) collectBuild(
 		return err
 	}
 	if slices.ContainsFunc(b.Selections[0].Files, func(file dockerctx.File) bool { return file.Path == ".git" }) {
-		image.Notes = append(image.Notes,
-			"the build reads .git, so no two clones share its key: list .git in .dockerignore, or under `exclude`")
+		image.Notes = append(image.Notes, "the build reads .git, so no two clones share its key: "+gitRemedy(b.Analysis))
 	}
 	for _, name := range b.Analysis.Contexts {
 		if err := p.addContext(ctx, image, b, name, chain); err != nil {
@@ -80,6 +78,13 @@ func (p *Project) collectBuild(
 		}
 	}
 	return nil
+}
+
+func gitRemedy(analysis *dockerctx.Analysis) string {
+	if namesGit(analysis, "") {
+		return "a step asks for it by name, so give that step what it needs from git as a build arg instead"
+	}
+	return "list .git in .dockerignore, or under `exclude`"
 }
 
 func recordAnalysis(in *hashing.Inputs, b *target.Build) {
@@ -107,37 +112,15 @@ func (p *Project) dockerfilePath(image *cell) (string, error) {
 	if plain := path.Join(image.folder, "Dockerfile"); p.Has(p.Show(plain)) {
 		return plain, nil
 	}
-	found, err := p.Dockerfiles(p.Show(image.folder))
+	found, err := p.dockerfilesIn(p.Show(image.folder))
 	if err != nil {
 		return "", err
 	}
 	if len(found) != 1 {
-		return "", image.at().Errorf("%s has %d Dockerfiles %q: name one with `dockerfile` in %s, or with -f",
+		return "", image.at().Errorf("%s has %d Dockerfiles %q: run `imgkey init`, or name one with `dockerfile` in %s or with -f",
 			p.Show(image.folder), len(found), found, config.FileName)
 	}
 	return p.inTree(found[0]), nil
-}
-
-// Dockerfiles returns the Dockerfiles at or below a folder, as paths of the config.
-func (p *Project) Dockerfiles(dir string) ([]string, error) {
-	files, err := dockerctx.Walk(p.tree, p.inTree(dir))
-	if err != nil {
-		return nil, err
-	}
-	var found []string
-	for _, file := range files {
-		if file.Kind != dockerctx.Folder && isDockerfileName(file.Name) {
-			found = append(found, p.Show(file.Path))
-		}
-	}
-	return found, nil
-}
-
-func isDockerfileName(name string) bool {
-	if strings.HasSuffix(name, ".dockerignore") {
-		return false
-	}
-	return strings.HasPrefix(name+".", "Dockerfile.") || strings.HasSuffix(name, ".Dockerfile") || name == "Containerfile"
 }
 
 // analysisOptions reads an image's Dockerfile, and says what the builder would be told.

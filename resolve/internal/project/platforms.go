@@ -1,6 +1,7 @@
 package project
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 
@@ -25,16 +26,27 @@ func NormalPlatform(spelled string) (string, error) {
 	return list[0], nil
 }
 
+// exists reports whether there are containers for a platform. The library takes any two words for one.
+func exists(platform platforms.Platform) bool {
+	systems := "linux windows darwin freebsd netbsd openbsd dragonfly illumos solaris aix android js wasi wasip1 wasip2"
+	architectures := "386 amd64 arm arm64 loong64 mips mipsle mips64 mips64le ppc64 ppc64le riscv64 s390x sparc64 wasm wasm32"
+	return slices.Contains(strings.Fields(systems), platform.OS) &&
+		slices.Contains(strings.Fields(architectures), platform.Architecture)
+}
+
 func normalPlatforms(texts []config.Text) ([]string, error) {
 	var list []string
 	for _, text := range texts {
 		for spelled := range strings.SplitSeq(text.Value, ",") {
 			spelled = strings.TrimSpace(spelled)
+			if spelled == "local" { // buildx's word for this machine's.
+				spelled = runtime.GOARCH
+			}
 			if !strings.Contains(spelled, "/") {
 				spelled = "linux/" + spelled // Otherwise the library fills in this host's system.
 			}
 			platform, err := platforms.Parse(spelled)
-			if err != nil {
+			if err != nil || !exists(platforms.Normalize(platform)) {
 				return nil, text.Errorf("%q is not a platform such as linux/amd64 or linux/arm64", text.Value)
 			}
 			list = append(list, platforms.Format(platforms.Normalize(platform)))

@@ -4,6 +4,7 @@ package project
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,6 +76,8 @@ type reading struct {
 	ConfigFile string
 	Lock       *lockfile.Lock
 
+	lifetime  context.Context // ends any reading of other tools' files
+	draft     []byte          // stands for the config's text, if it is not nil
 	env       toolfiles.Env
 	described []string // the files on disk that describe all images alike
 	adopted   adoption
@@ -83,8 +86,9 @@ type reading struct {
 }
 
 // Open reads the project of the work tree. It returns one beside an error too, from which a revision can be read.
-func Open(options Options) (*Project, error) {
+func Open(ctx context.Context, options Options) (*Project, error) {
 	p := newProject(reading{
+		lifetime:  ctx,
 		Options:   options,
 		files:     files{Root: findRoot(options.Dir), tree: dockerctx.WorkTree("/"), top: "/"},
 		Config:    &config.Config{},
@@ -165,6 +169,12 @@ func load(r reading) (*Project, error) {
 }
 
 func (p *Project) readConfig() error {
+	if p.draft != nil {
+		var err error
+		p.ConfigFile = config.FileName
+		p.Config, err = config.Parse(p.draft)
+		return err
+	}
 	p.ConfigFile = ""
 	for _, name := range config.FileNames {
 		if !p.Has(name) {
@@ -244,6 +254,13 @@ func (p *Project) With(change func(*Project)) *Project {
 	other := p.fresh()
 	change(other)
 	return other
+}
+
+// WithConfig returns the project as it would be, were this its config.
+func (p *Project) WithConfig(text []byte) (*Project, error) {
+	r := p.reading
+	r.draft = text
+	return load(r)
 }
 
 // Plainer returns the project as it is in a shell with no variables, and with no flags either, as far as those may

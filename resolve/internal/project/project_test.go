@@ -35,7 +35,7 @@ func newCheckout(t *testing.T) *testbed.Machine {
 
 func open(t *testing.T, m *testbed.Machine, flags project.Flags) (*project.Project, []target.Target) {
 	t.Helper()
-	p := testbed.Must(project.Open(project.Options{Dir: m.Dir, Flags: flags, Log: ui.New(nil, ui.Quiet)}))
+	p := testbed.Must(project.Open(t.Context(), project.Options{Dir: m.Dir, Flags: flags, Log: ui.New(nil, ui.Quiet)}))
 	return p, testbed.Must(p.Targets(t.Context()))
 }
 

@@ -38,13 +38,14 @@ func (p *Project) builderSettings(ctx context.Context, image *cell) (build.Setti
 	} else {
 		settings.Uncached = uncached
 	}
-	if credentials := p.adopted.images[image.Name].Credentials; credentials != nil {
-		secrets, ssh, err := credentials(ctx)
+	if read := p.adopted.images[image.Name].Credentials; read != nil {
+		credentials, err := read(ctx)
 		if err != nil {
 			return build.Settings{}, err
 		}
-		settings.Secrets = append(secrets, settings.Secrets...)
-		settings.SSH = append(ssh, settings.SSH...)
+		settings.Secrets = append(credentials.Secrets, settings.Secrets...)
+		settings.SSH = append(credentials.SSH, settings.SSH...)
+		settings.Env = credentials.Env
 	}
 	return settings, nil
 }

@@ -1,126 +1,184 @@
 package scaffold
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
-	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
-	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/project/scaffold/evidence"
 )
 
-// pointTo returns a config that names the files of other tools that imgkey has found, or nil.
-func pointTo(p *project.Project) (text []byte) {
-	byKey := map[string][]string{}
-	for _, file := range p.Found() {
-		switch name := path.Base(file); {
-		case strings.Contains(name, "devcontainer"):
-			byKey["devcontainer"] = append(byKey["devcontainer"], file)
-		case strings.Contains(name, "compose"):
-			byKey["compose"] = append(byKey["compose"], file)
-		case strings.Contains(name, "bake"):
-			byKey["bake"] = append(byKey["bake"], file)
-		}
-	}
-	if len(byKey) == 0 {
-		return nil
-	}
-	text = []byte(registryHint)
-	if p.Registry != "" {
-		text = []byte("registry: " + p.Registry + "\n")
-	}
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		text = fmt.Appendf(text, "%s: [%s]\n", key, strings.Join(byKey[key], ", "))
-	}
-	return text
+// maxBuilds bounds the images of one Dockerfile. A larger matrix is better written as one by hand.
+const maxBuilds = 12
+
+// survey is a repository's Dockerfiles on their way to being images.
+type survey struct {
+	project *project.Project
+	files   []string
+	builds  []evidence.Build
+	images  []*candidate
+	notes   []string
 }
 
-// findDockerfiles returns the first of the usual folders that has any, and those.
-func findDockerfiles(p *project.Project) (folder string, found []string, err error) {
-	for _, folder := range []string{project.DefaultContext, ".", "docker", "dockerfiles", "ci/docker", "images"} {
-		if folder == "." && p.Has("Dockerfile") {
-			return folder, []string{"Dockerfile"}, nil
-		}
-		if folder != "." && p.Has(folder) {
-			if found, err = p.Dockerfiles(folder); found != nil || err != nil {
-				return folder, found, err
-			}
-		}
-	}
-	return "", nil, fault.Invalid("%s has no Dockerfile and no %s/build.sh to describe: start from `imgkey init --recipe ci-image`", p.Root, project.DefaultContext)
+// candidate is one build of a Dockerfile.
+type candidate struct {
+	*image
+	tags     []string            // that the repository gives it; they may be partly unknown
+	analysis *dockerctx.Analysis // nil if the Dockerfile cannot be read with these args
+	lacking  []string            // the args whose values the repository computes
 }
 
-func describeDockerfiles(p *project.Project, names []string) (images []*image, notes []string, err error) {
-	folder, found, err := findDockerfiles(p)
-	bases := map[*image][]string{}
-	for i, file := range found {
-		name := "ci"
-		if i < len(names) {
-			name = names[i]
-		} else if len(found) > 1 {
-			name = strings.Join(append([]string{"ci"}, wordsOf(strings.TrimPrefix(file, folder))...), "-")
-		}
-		for n, plain := 2, name; slices.ContainsFunc(images, func(other *image) bool { return other.name == name }); n++ {
-			name = plain + "-" + strconv.Itoa(n)
-		}
-		described := &image{name: name, Context: folder, Dockerfile: file, Platforms: []string{project.DefaultPlatform}}
-		content, _ := os.ReadFile(p.OnDisk(file)) // Its key will say what is wrong with it.
-		if analysis, err := dockerctx.Analyze(dockerctx.Options{Dockerfile: content, Platform: project.DefaultPlatform}); err == nil {
-			bases[described], described.Context = analysis.Bases, contextFor(p, analysis, folder, path.Dir(file), ".")
-		}
-		if images = append(images, described); described.Context == "." {
-			described.Exclude = []string{".git"} // It differs between any two clones.
-		}
+// describeDockerfiles returns the images of the Dockerfiles that no other tool's file builds.
+func describeDockerfiles(ctx context.Context, p *project.Project, names []string) ([]*image, []string) {
+	s := &survey{project: p, files: p.ListFiles(ctx)}
+	adopted := p.AdoptedDockerfiles()
+	dockerfiles := slices.DeleteFunc(p.DockerfilesAmong(s.files), func(file string) bool {
+		return slices.Contains(adopted, file)
+	})
+	s.builds = evidence.Find(os.DirFS(p.Root), s.files, dockerfiles)
+	for _, dockerfile := range dockerfiles {
+		s.addImagesOf(dockerfile)
 	}
-	for _, child := range images {
-		for _, base := range bases[child] {
-			i := slices.IndexFunc(images, func(other *image) bool {
-				return other != child && isCalled(base, strings.TrimPrefix(other.Dockerfile, folder), bases[other])
-			})
-			if i < 0 {
-				continue
-			}
-			if child.Contexts == nil {
-				child.Contexts = map[string]string{}
-			}
-			child.Contexts[base] = "image:" + images[i].name
-			notes = append(notes, fmt.Sprintf("%s: FROM %s is taken to mean %s; check that", child.name, base, images[i].Dockerfile))
+	s.nameImages(names, len(adopted) > 0)
+
+	var images []*image
+	for _, c := range s.images {
+		if c.Context == "" {
+			s.guessContext(c)
 		}
+		s.linkParents(c)
+		s.finish(c)
+		images = append(images, c.image)
 	}
-	return images, notes, err
+	return images, s.notes
 }
 
-// contextFor returns the first of the folders that has all that a build reads, or else the first.
-func contextFor(p *project.Project, analysis *dockerctx.Analysis, folders ...string) string {
-	for _, folder := range folders {
-		if _, err := analysis.Select(dockerctx.Context{Tree: dockerctx.WorkTree(p.OnDisk(folder))}); err == nil {
-			return folder
+// say puts a sentence in the config beside an image, and in the report.
+func (s *survey) say(c *candidate, format string, args ...any) {
+	sentence := fmt.Sprintf(format, args...)
+	c.comments = append(c.comments, sentence)
+	s.notes = append(s.notes, c.name+": "+sentence)
+}
+
+// addImagesOf adds an image for each different build that the best evidence tells of, or else one.
+func (s *survey) addImagesOf(dockerfile string) {
+	var tags []string
+	var own []*candidate
+	best := evidence.Prose
+	for _, build := range s.builds {
+		if build.Dockerfile != dockerfile {
+			continue
+		}
+		best = min(best, build.Kind)
+		c := s.candidateOf(build)
+		if i := slices.IndexFunc(own, c.isSameBuild); i >= 0 {
+			own[i].tags = append(own[i].tags, c.tags...)
+			own[i].Platforms = slices.Concat(own[i].Platforms, c.Platforms)
+			continue
+		}
+		// Prose gives examples, so its first is enough.
+		if build.Kind == best && (best != evidence.Prose || own == nil) {
+			own = append(own, c)
+		} else {
+			tags = append(tags, build.Tags...)
 		}
 	}
-	return folders[0]
-}
-
-// isCalled reports whether a base seems to be what a Dockerfile builds, as acme/base, acme-base and acme:base are for
-// base/Dockerfile. A base that this Dockerfile has too, as ubuntu/Dockerfile has ubuntu, is someone else's.
-func isCalled(base, file string, itsBases []string) bool {
-	ref, own := cache.ParseRef(base), "-"+strings.Join(wordsOf(file), "-")
-	if own == "-" || ref.IsDigest() || slices.ContainsFunc(itsBases, func(other string) bool {
-		return other == base || ref.Tag != own[1:] && cache.ParseRef(other).Repo == ref.Repo
-	}) {
-		return false
+	// A build whose values are all known tells more than one that cannot even be read.
+	if slices.ContainsFunc(own, (*candidate).isReadable) {
+		own = slices.DeleteFunc(own, func(c *candidate) bool { return !c.isReadable() })
 	}
-	return strings.HasSuffix("-"+strings.Join(wordsOf(ref.Repo), "-"), own) && cmp.Or(ref.Tag, "latest") == "latest" || "-"+ref.Tag == own
+	if own == nil {
+		own = []*candidate{{image: &image{Dockerfile: dockerfile}}}
+		s.analyze(own[0])
+	}
+	if len(own) == 1 {
+		own[0].tags = append(own[0].tags, tags...)
+	}
+	if len(own) > maxBuilds {
+		own[0].comments = append(own[0].comments, fmt.Sprintf("These are the first %d of %d builds.", maxBuilds, len(own)))
+		own = own[:maxBuilds]
+	}
+	s.images = append(s.images, own...)
 }
 
-// wordsOf makes ubuntu and 24 of /ubuntu-24/Dockerfile.
-func wordsOf(file string) []string {
-	return regexp.MustCompile(`[a-z0-9]+`).FindAllString(strings.ReplaceAll(strings.ToLower(file), "dockerfile", ""), -1)
+func (c *candidate) isReadable() bool {
+	return c.analysis != nil
+}
+
+func (c *candidate) isSameBuild(other *candidate) bool {
+	return c.Context == other.Context && c.Target == other.Target && maps.Equal(c.Args, other.Args)
+}
+
+// candidateOf keeps what is known of a build.
+func (s *survey) candidateOf(build evidence.Build) *candidate {
+	isUnknown := func(value string) bool { return !evidence.IsKnown(value) }
+	c := &candidate{image: imageOf(build.Flags), tags: build.Tags}
+	c.comments = []string{"As " + build.Where + " builds it."}
+	c.Platforms = slices.DeleteFunc(slices.Clone(c.Platforms), isUnknown)
+	c.Secrets = slices.DeleteFunc(slices.Clone(c.Secrets), isUnknown)
+	c.SSH = slices.DeleteFunc(slices.Clone(c.SSH), isUnknown)
+	maps.DeleteFunc(c.Contexts, func(name, value string) bool { return isUnknown(name + value) })
+	for _, setting := range []*string{&c.Target, &c.Network, &c.ShmSize} {
+		if isUnknown(*setting) {
+			*setting = ""
+		}
+	}
+
+	c.Args = map[string]string{}
+	content := s.read(c.Dockerfile)
+	for _, name := range slices.Sorted(maps.Keys(build.Args)) {
+		switch value := build.Args[name]; {
+		case isUnknown(name) || !strings.Contains(string(content), name):
+		case isUnknown(value):
+			c.lacking = append(c.lacking, name)
+		default:
+			c.Args[name] = value
+		}
+	}
+	s.analyze(c)
+	return c
+}
+
+func (s *survey) read(file string) []byte {
+	content, _ := os.ReadFile(s.project.OnDisk(file)) // Its key will say what is wrong with it.
+	return content
+}
+
+func (s *survey) analyze(c *candidate) {
+	contexts := map[string]dockerctx.ContextKind{}
+	for name := range c.Contexts {
+		contexts[name] = dockerctx.FilesContext
+	}
+	c.analysis, _ = dockerctx.Analyze(dockerctx.Options{ // Its key will say what is wrong with it.
+		Dockerfile: s.read(c.Dockerfile),
+		Platform:   project.DefaultPlatform,
+		Target:     c.Target,
+		Args:       c.Args,
+		Contexts:   contexts,
+	})
+}
+
+// finish makes a candidate fit for the config.
+func (s *survey) finish(c *candidate) {
+	if len(c.lacking) > 0 {
+		s.say(c, "Its build also computes %s: add the values under args.", strings.Join(c.lacking, ", "))
+	}
+	for name, value := range c.Args {
+		c.Args[name] = literal(value)
+	}
+	c.Platforms = slices.Compact(slices.Sorted(slices.Values(c.Platforms)))
+	if c.Platforms == nil {
+		c.Platforms = []string{project.DefaultPlatform}
+	}
+	asksForGit := c.isReadable() && slices.ContainsFunc(c.analysis.Paths(""), func(name string) bool {
+		return strings.HasPrefix(name+"/", ".git/")
+	})
+	if c.Context == "." && !asksForGit {
+		c.Exclude = []string{".git"} // It differs between any two clones.
+	}
 }

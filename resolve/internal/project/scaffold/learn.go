@@ -1,19 +1,12 @@
 package scaffold
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"os"
 	"path"
-	"path/filepath"
-	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/dockerctx/shellscan"
 	"github.com/imgkey/imgkey/internal/cachedir"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -29,16 +22,21 @@ type learner struct {
 }
 
 // learn returns an image for each name. One that cannot be described exactly keeps its script, with a note.
-func learn(ctx context.Context, at cachedir.Dir, p *project.Project, script string, request Request) (images []*image, notes []string, err error) {
+func learn(
+	ctx context.Context, at cachedir.Dir, p *project.Project, script string, request Request,
+) ([]*image, []string, error) {
 	names := request.Images
 	if len(names) == 0 {
-		if names = p.KnownNames(); len(names) == 0 {
-			return nil, nil, fault.Invalid("%s does not list its images: name them, as in `imgkey init NAME...`", script)
-		}
+		names = p.KnownNames()
+	}
+	if len(names) == 0 {
+		return nil, nil, fault.Invalid("%s does not list its images: name them, as in `imgkey init NAME...`", script)
 	}
 	if request.MayRun == nil || !request.MayRun(script) {
-		return nil, nil, fault.Invalid("init learns the images by running %s in a copy of the project, with a docker that only records: pass --yes to allow that", script)
+		return nil, nil, fault.Invalid("init learns the images by running %s in a copy of the project, "+
+			"with a docker that only records: pass --yes to allow that", script)
 	}
+
 	dir, err := at.NewScratch()
 	if err != nil {
 		return nil, nil, err
@@ -51,24 +49,35 @@ func learn(ctx context.Context, at cachedir.Dir, p *project.Project, script stri
 	if l.recorder, err = newRecorder(ctx, p, dir.Path, script); err != nil {
 		return nil, nil, err
 	}
+	return l.images(ctx, script, names)
+}
+
+func (l *learner) images(ctx context.Context, script string, names []string) ([]*image, []string, error) {
+	var images []*image
+	var notes []string
 	for i, name := range names {
 		if slices.Contains(names[:i], name) {
 			continue
 		}
-		learnt, itsNotes, err := l.image(ctx, l.spelling(ctx, name))
-		if ctx.Err() != nil {
+		learnt, err := l.image(ctx, l.spelling(ctx, name))
+		_, afterColon, _ := strings.Cut(name, ":")
+		switch {
+		case ctx.Err() != nil:
 			return nil, nil, context.Cause(ctx)
-		}
-		if err != nil && !l.findings.Accepts(name, name[strings.Index(name, ":")+1:]) {
-			return nil, nil, fault.Invalid("%s does not know the image %q: it knows %s", script, name, strings.Join(l.findings.Names, ", "))
-		} else if err != nil {
-			learnt, itsNotes = &image{Script: script}, []string{fmt.Sprintf("%s stays with the script, because %v", name, err)}
+		case err != nil && !l.findings.Accepts(name, afterColon):
+			return nil, nil, fault.Invalid("%s does not know the image %q: it knows %s",
+				script, name, strings.Join(l.findings.Names, ", "))
+		case err != nil:
+			learnt.image = &image{Script: script}
+			learnt.notes = []string{fmt.Sprintf("%s stays with the script, because %v", name, err)}
 		}
 		learnt.name = name
-		images, notes = append(images, learnt), append(notes, itsNotes...)
+		images = append(images, learnt.image)
+		notes = append(notes, learnt.notes...)
 	}
 	for _, variable := range l.findings.Environment {
-		notes = append(notes, fmt.Sprintf("the script reads $%s, which was unset for these runs: pass a value with --build-arg if it matters", variable))
+		notes = append(notes, fmt.Sprintf("the script reads $%s, which was unset for these runs: "+
+			"pass a value with --build-arg if it matters", variable))
 	}
 	slices.Sort(notes)
 	return images, slices.Compact(notes), nil
@@ -82,8 +91,9 @@ func (l *learner) spelling(ctx context.Context, name string) string {
 	}
 	const unknown = "-unknown"
 	isKnown := func(spelled string) bool {
-		listed, other := l.argsFor(ctx, spelled), l.argsFor(ctx, spelled+unknown)
-		return listed != "" && listed != strings.ReplaceAll(other, unknown, "")
+		listed := l.describeBuild(ctx, spelled)
+		madeUp := l.describeBuild(ctx, spelled+unknown)
+		return listed != "" && listed != strings.ReplaceAll(madeUp, unknown, "")
 	}
 	if prefixed := "ci-image:" + name; !isKnown(name) && isKnown(prefixed) {
 		return prefixed
@@ -91,143 +101,56 @@ func (l *learner) spelling(ctx context.Context, name string) string {
 	return name
 }
 
-// argsFor describes what the script builds for a name, or returns nothing if it fails.
-func (l *learner) argsFor(ctx context.Context, name string) string {
-	calls, err := l.run(ctx, name)
+// describeBuild describes what the script builds for a name, or returns "" if it fails.
+func (l *learner) describeBuild(ctx context.Context, name string) string {
+	built, err := l.record(ctx, name)
 	if err != nil {
 		return ""
 	}
-	built, _, _, _ := l.translate(calls) // No image is described as nil.
-	return fmt.Sprint(built)
+	return fmt.Sprint(built.image)
 }
 
-func (l *learner) image(ctx context.Context, name string) (*image, []string, error) {
+// record runs the script, and returns its build.
+func (l *learner) record(ctx context.Context, name string) (translation, error) {
+	calls, err := l.run(ctx, name)
+	if err != nil {
+		return translation{}, fmt.Errorf("the script failed: %w", err)
+	}
+	return l.translate(calls)
+}
+
+func (l *learner) image(ctx context.Context, name string) (translation, error) {
 	if len(l.findings.Warnings) > 0 {
-		return nil, nil, fmt.Errorf("its values may come from files that cannot be traced (%s)", l.findings.Warnings[0])
+		return translation{}, fmt.Errorf("its values may come from files that cannot be traced (%s)", l.findings.Warnings[0])
 	}
 	if len(l.findings.Deciding) > 0 {
 		// No experiment can try every content, so a choice that is made by one would be frozen.
-		return nil, nil, fmt.Errorf("the script makes a choice by %s", l.project.Show(l.findings.Deciding[0]))
+		return translation{}, fmt.Errorf("the script makes a choice by %s", l.project.Show(l.findings.Deciding[0]))
 	}
-	calls, err := l.run(ctx, name)
+	built, err := l.record(ctx, name)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the script failed: %w", err)
+		return translation{}, err
 	}
-	built, snapshot, notes, err := l.translate(calls)
+	includes, err := l.includes(built)
 	if err != nil {
-		return nil, nil, err
+		return translation{}, err
 	}
-	includes, err := l.includes(built, snapshot)
+	templates, err := l.templates(ctx, name, built.image)
 	if err != nil {
-		return nil, nil, err
+		return translation{}, err
 	}
-	if err := l.unfreeze(ctx, name, built); err != nil {
-		return nil, nil, err
-	}
-	if built.Include = includes; built.Platforms == nil {
-		// A script leaves the platform to its runner, and only the name tells which runner that is.
-		built.Platforms = []string{project.DefaultPlatform}
-		if strings.Contains(name, "aarch64") || strings.Contains(name, "arm64") {
-			built.Platforms = []string{"linux/arm64"}
-		}
-	}
-	return built, notes, nil
-}
-
-// includes explains each file by which the folder differed at the time of the build, as a copy from elsewhere.
-func (l *learner) includes(built *image, snapshot string) (includes []include, err error) {
-	files, err := dockerctx.Walk(dockerctx.WorkTree(snapshot), ".")
-	for _, file := range files {
-		name, content := path.Join(l.folder, file.Path), filepath.Join(snapshot, file.Path)
-		if !file.HasContent() || sameContent(content, l.project.OnDisk(name)) && !l.isCopy(name) {
-			continue
-		}
-		at := slices.IndexFunc(l.findings.Copies, func(c shellscan.Copy) bool {
-			rel, below := dockerctx.Within(l.project.Show(c.To), name)
-			return below && sameContent(content, l.project.OnDisk(path.Join(l.project.Show(c.From), rel)))
-		})
-		if at < 0 {
-			return nil, fmt.Errorf("the script makes %s, which is no plain copy of a file", name)
-		}
-		from := l.project.Show(l.findings.Copies[at].From)
-		to, inContext := dockerctx.Within(built.Context, l.project.Show(l.findings.Copies[at].To))
-		if !inContext || name == built.Dockerfile {
-			return nil, fmt.Errorf("the script copies %s to where `include` cannot put it", from)
-		}
-		if !slices.Contains(includes, include{from, to}) {
-			includes = append(includes, include{from, to})
-		}
-	}
-	return includes, err
-}
-
-// isCopy finds a copy that an earlier run by hand has left in the checkout.
-func (l *learner) isCopy(name string) bool {
-	return slices.ContainsFunc(l.findings.Copies, func(c shellscan.Copy) bool {
-		rel, below := dockerctx.Within(l.project.Show(c.To), name)
-		return below && sameContent(l.project.OnDisk(name), l.project.OnDisk(path.Join(l.project.Show(c.From), rel)))
-	})
-}
-
-func sameContent(a, b string) bool {
-	first, errA := os.ReadFile(a)
-	second, errB := os.ReadFile(b)
-	return errA == nil && errB == nil && string(first) == string(second)
-}
-
-// unfreeze turns each value that comes from a file into a template. It finds them by experiment: it puts a
-// marker in one file at a time, runs the script again, and sees where the marker comes out.
-func (l *learner) unfreeze(ctx context.Context, name string, built *image) error {
-	const marker = "imgkeymarker"
-	templates := map[string]string{}
-	for arg, value := range built.Args {
-		templates[arg] = strings.ReplaceAll(value, "{{", `{{"{{"}}`)
-	}
-	for _, read := range l.findings.Reads {
-		file := l.project.Show(read)
-		content, err := os.ReadFile(filepath.Join(l.root, file))
-		if err != nil || filepath.Join(l.root, file) == l.script {
-			continue // A folder has no value to give.
-		}
-		// Whatever takes a part of the file, or its first line, then gives something else than the whole marker.
-		probe := marker + ".A-1 =:/\n" + marker
-		if !strings.Contains(strings.TrimSpace(string(content)), "\n") {
-			probe = marker + ".A-1_" + marker
-		}
-		marked, err := l.withContent(ctx, name, file, probe+"\n", content)
-		if err != nil {
-			return fmt.Errorf("the script depends on what is in %s", file)
-		}
-		expected := *built
-		expected.Args = maps.Clone(built.Args)
-		for arg, value := range marked.Args {
-			if text := strings.TrimSpace(string(content)); strings.ReplaceAll(value, probe, text) == built.Args[arg] && value != built.Args[arg] {
-				if templates[arg] != built.Args[arg] {
-					return fmt.Errorf("%s is made from more than one file", arg)
-				}
-				expected.Args[arg], templates[arg] = value, strings.ReplaceAll(value, probe, "{{file "+strconv.Quote(file)+"}}")
-			}
-		}
-		if !reflect.DeepEqual(*marked, expected) {
-			return fmt.Errorf("the script works out a value from %s in a way that no template can", file)
-		}
-	}
+	built.Include = includes
 	built.Args = templates
-	return nil
+	if built.Platforms == nil {
+		built.Platforms = []string{platformByName(name)}
+	}
+	return built, nil
 }
 
-func (l *learner) withContent(ctx context.Context, name, file, content string, original []byte) (*image, error) {
-	target, err := filepath.EvalSymlinks(filepath.Join(l.root, file))
-	if _, inCopy := dockerctx.Within(l.root, target); err != nil || !inCopy {
-		return nil, cmp.Or(err, os.ErrPermission) // A link must not lead the write into the real checkout.
+// platformByName is for a script that leaves the platform to its runner: only the name tells which runner that is.
+func platformByName(name string) string {
+	if strings.Contains(name, "aarch64") || strings.Contains(name, "arm64") {
+		return "linux/arm64"
 	}
-	if err := os.WriteFile(target, []byte(content), 0o600); err != nil {
-		return nil, err
-	}
-	calls, runErr := l.run(ctx, name)
-	if err := cmp.Or(os.WriteFile(target, original, 0o600), runErr); err != nil {
-		return nil, err
-	}
-	built, _, _, err := l.translate(calls)
-	return built, err
+	return project.DefaultPlatform
 }

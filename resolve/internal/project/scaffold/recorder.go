@@ -57,23 +57,14 @@ func newRecorder(ctx context.Context, p *project.Project, dir, script string) (*
 	}
 	r := &recorder{dir: dir, root: filepath.Join(dir, "project")}
 	r.script = filepath.Join(r.root, script)
-	r.folder, r.original = filepath.Dir(r.script), filepath.Dir(p.OnDisk(script))
+	r.folder = filepath.Dir(r.script)
+	r.original = filepath.Dir(p.OnDisk(script))
 	for _, program := range stubbed {
 		if err := create(filepath.Join(dir, "bin", program), []byte(stub)); err != nil {
 			return nil, err
 		}
 	}
-	names, err := p.Git.List(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-	if err != nil {
-		files, err := dockerctx.Walk(dockerctx.WorkTree(p.Root), ".")
-		if err != nil {
-			return nil, err
-		}
-		for _, file := range files {
-			names = append(names, file.Path)
-		}
-	}
-	for _, name := range names {
+	for _, name := range p.ListFiles(ctx) {
 		if err := copyFile(p.OnDisk(name), filepath.Join(r.root, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -111,55 +102,87 @@ func copyFile(from, to string) error {
 
 // run runs the script with none of the user's environment, and then puts its folder back as it was.
 // The calls are valid until the next run.
-func (r *recorder) run(ctx context.Context, name string) (calls []call, err error) {
+func (r *recorder) run(ctx context.Context, name string) ([]call, error) {
 	log := filepath.Join(r.dir, "calls")
-	before, err := dockerctx.Walk(dockerctx.WorkTree(r.folder), ".")
-	if err := errors.Join(err, os.RemoveAll(log), os.Mkdir(log, 0o700)); err != nil {
+	if err := os.RemoveAll(log); err != nil {
 		return nil, err
 	}
+	if err := os.Mkdir(log, 0o700); err != nil {
+		return nil, err
+	}
+	before, err := dockerctx.Walk(dockerctx.WorkTree(r.folder), ".")
+	if err != nil {
+		return nil, err
+	}
+
+	runErr := r.runScript(ctx, name, log)
+	if err := r.reset(before); err != nil {
+		return nil, err
+	}
+	calls := readCalls(log)
+	if checksImage(calls) {
+		return calls, nil // Its checks of the image cannot pass with a docker that only records.
+	}
+	return calls, runErr
+}
+
+func (r *recorder) runScript(ctx context.Context, name, log string) error {
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, "bash", "-c", `"$0" "$@"`, r.script, name, "-t", placeholderRef)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.folder, &output, &output
+	cmd.Dir = r.folder
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	cmd.Env = []string{
-		"PATH=" + filepath.Join(r.dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + r.dir,
-		"IMGKEY_CALLS=" + log, "IMGKEY_FOLDER=" + r.folder, "DOCKER_HOST=unix://" + filepath.Join(r.dir, "no-engine"),
+		"PATH=" + filepath.Join(r.dir, "bin") + ":" + os.Getenv("PATH"),
+		"HOME=" + r.dir,
+		"IMGKEY_CALLS=" + log,
+		"IMGKEY_FOLDER=" + r.folder,
+		"DOCKER_HOST=unix://" + filepath.Join(r.dir, "no-engine"),
 	}
-	if err = proc.Run(ctx, cmd); err != nil {
+	if err := proc.Run(ctx, cmd); err != nil {
 		lines := strings.Split(strings.TrimSpace(output.String()), "\n")
-		err = fmt.Errorf("%w: %s", err, strings.Join(lines[max(0, len(lines)-3):], "; "))
+		return fmt.Errorf("%w: %s", err, strings.Join(lines[max(0, len(lines)-3):], "; "))
 	}
+	return nil
+}
+
+func readCalls(log string) []call {
+	var calls []call
 	for n := 0; ; n++ {
-		argv, err := os.ReadFile(filepath.Join(log, strconv.Itoa(n), "argv"))
+		folder := filepath.Join(log, strconv.Itoa(n))
+		argv, err := os.ReadFile(filepath.Join(folder, "argv"))
 		if err != nil {
-			break
+			return calls
 		}
 		words := strings.Split(strings.TrimSuffix(string(argv), "\x00"), "\x00")
-		calls = append(calls, call{dir: words[0], argv: words[1:], snapshot: filepath.Join(log, strconv.Itoa(n), "folder")})
+		calls = append(calls, call{dir: words[0], argv: words[1:], snapshot: filepath.Join(folder, "folder")})
 	}
-	if checksImage(calls) {
-		err = nil // Its checks of the image cannot pass with a docker that only records.
-	}
-	return calls, errors.Join(err, r.reset(before))
 }
 
 // checksImage reports whether the last thing that a script did was to run the image that it had built.
 func checksImage(calls []call) bool {
 	built := slices.ContainsFunc(calls, func(c call) bool {
-		_, isBuild := c.buildArgs()
+		_, isBuild := c.buildArguments()
 		return isBuild
 	})
-	return built && slices.Equal(calls[len(calls)-1].argv[:min(2, len(calls[len(calls)-1].argv))], []string{"docker", "run"})
+	if !built {
+		return false
+	}
+	last := calls[len(calls)-1].argv
+	return len(last) > 1 && last[0] == "docker" && last[1] == "run"
 }
 
 // reset copies the folder afresh, so that the run for one name leaves nothing to that for the next.
 func (r *recorder) reset(files []dockerctx.File) error {
-	err := os.RemoveAll(r.folder)
+	if err := os.RemoveAll(r.folder); err != nil {
+		return err
+	}
 	for _, file := range files {
-		if err == nil {
-			err = copyFile(filepath.Join(r.original, file.Path), filepath.Join(r.folder, file.Path))
+		if err := copyFile(filepath.Join(r.original, file.Path), filepath.Join(r.folder, file.Path)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -2,15 +2,17 @@ package scaffold
 
 import (
 	"bytes"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/imgkey/imgkey/resolve/internal/project"
+	"github.com/imgkey/imgkey/resolve/internal/project/config"
+	"github.com/imgkey/imgkey/resolve/internal/project/scaffold/evidence"
 )
 
 // image is one entry of the config that is written.
 type image struct {
-	name       string
 	Script     string            `yaml:"script,omitempty"`
 	Context    string            `yaml:"context,omitempty"`
 	Dockerfile string            `yaml:"dockerfile,omitempty"`
@@ -24,6 +26,32 @@ type image struct {
 	SSH        []string          `yaml:"ssh,omitempty"`
 	Network    string            `yaml:"network,omitempty"`
 	ShmSize    string            `yaml:"shm-size,omitempty"`
+
+	name     string
+	comments []string
+	// unfinished means that it has no key as it stands, and so is written as a comment.
+	unfinished bool
+}
+
+// imageOf returns the entry that builds as some flags do.
+func imageOf(flags evidence.Flags) *image {
+	return &image{
+		Context:    flags.Context,
+		Dockerfile: flags.Dockerfile,
+		Target:     flags.Target,
+		Platforms:  flags.Platforms,
+		Args:       flags.Args,
+		Contexts:   flags.Contexts,
+		Secrets:    flags.Secrets,
+		SSH:        flags.SSH,
+		Network:    flags.Network,
+		ShmSize:    flags.ShmSize,
+	}
+}
+
+// literal keeps a value from being taken for a template.
+func literal(value string) string {
+	return config.Literal(value).Value
 }
 
 type include struct {
@@ -40,29 +68,60 @@ func (i include) MarshalYAML() (any, error) {
 	return long(i), nil
 }
 
+// draft is the config that is written.
+type draft struct {
+	Registry     string   `yaml:"registry,omitempty"`
+	Bake         []string `yaml:"bake,omitempty,flow"`
+	Compose      []string `yaml:"compose,omitempty,flow"`
+	DevContainer []string `yaml:"devcontainer,omitempty,flow"`
+
+	images []*image
+}
+
 const registryHint = "# registry: HOST/PATH    # or set IMGKEY_REGISTRY; with none, images stay on this machine\n"
 
-func render(registry string, images []*image) []byte {
-	var file struct {
-		Registry string    `yaml:"registry,omitempty"`
-		Images   yaml.Node `yaml:"images"`
-	}
-	file.Registry, file.Images.Kind = registry, yaml.MappingNode
-	for _, image := range images {
-		if image.Context == project.DefaultContext {
-			image.Context = ""
-		}
-		var name, value yaml.Node
-		name.SetString(image.name)
-		_ = value.Encode(image) // Strings always encode.
-		file.Images.Content = append(file.Images.Content, &name, &value)
-	}
-	var text bytes.Buffer
-	if registry == "" {
+func (d draft) render() []byte {
+	var text strings.Builder
+	if d.Registry == "" {
 		text.WriteString(registryHint)
 	}
+	text.WriteString(strings.TrimPrefix(toYAML(d), "{}\n"))
+	if len(d.images) > 0 {
+		text.WriteString("images:\n")
+	}
+	for _, image := range d.images {
+		text.WriteString(indent("  ", image.render()))
+	}
+	return []byte(text.String())
+}
+
+func (i image) render() string {
+	if i.Context == project.DefaultContext && i.Dockerfile != "" {
+		i.Context = ""
+	}
+	entry := toYAML(map[string]image{i.name: i})
+	if i.unfinished {
+		entry = indent("# ", entry)
+	}
+	var comments strings.Builder
+	for _, comment := range i.comments {
+		comments.WriteString("# " + strings.Join(strings.Fields(comment), " ") + "\n")
+	}
+	return comments.String() + entry
+}
+
+func toYAML[T draft | map[string]image](value T) string {
+	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	_ = encoder.Encode(&file)
-	return text.Bytes()
+	_ = encoder.Encode(value) // Strings always encode.
+	return text.String()
+}
+
+func indent(prefix, text string) string {
+	var indented strings.Builder
+	for line := range strings.Lines(text) {
+		indented.WriteString(prefix + line)
+	}
+	return indented.String()
 }

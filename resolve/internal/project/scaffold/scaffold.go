@@ -4,7 +4,6 @@ package scaffold
 import (
 	"bytes"
 	"context"
-	"errors"
 	"maps"
 	"os"
 	"path"
@@ -31,48 +30,78 @@ type Request struct {
 type Report struct {
 	Written []string `json:"written"`
 	Kept    []string `json:"kept,omitempty"`  // the user's own files that a recipe uses as they are
-	Notes   []string `json:"notes,omitempty"` // what could not be carried over
+	Notes   []string `json:"notes,omitempty"` // what was guessed, or could not be carried over
 }
 
-// theirs are the files of a recipe that stand in for the user's own.
-var theirs = []string{"requirements.txt", "dev-requirements.txt"}
+// placeholders are the files of a recipe that stand in for the user's own.
+var placeholders = []string{"requirements.txt", "dev-requirements.txt"}
 
 // Write does what the request says, or nothing.
-func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) (report Report, err error) {
+func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) (Report, error) {
 	if p.ConfigFile != "" {
-		return report, fault.Invalid("%s exists, and init overwrites nothing: edit it, or move it away", p.OnDisk(p.ConfigFile))
+		return Report{}, fault.Invalid("%s exists, and init overwrites nothing: edit it, or move it away",
+			p.OnDisk(p.ConfigFile))
 	}
-	files, err := build.Recipe(request.Recipe)
-	switch {
-	case err != nil:
-		return report, err
-	case request.Recipe == "" && pointTo(p) != nil:
-		files = map[string][]byte{config.FileName: pointTo(p)}
-	case request.Recipe == "":
-		var images []*image
-		if images, report.Notes, err = describe(ctx, at, p, request); err != nil {
-			return report, err
-		}
-		files = map[string][]byte{config.FileName: render(p.Registry, images)}
-		if err := check(p, files[config.FileName]); err != nil {
-			return report, err
-		}
-	case files == nil:
-		return report, fault.Invalid("there is no recipe %q: choose ci-image, torch or xla", request.Recipe)
+	if request.Recipe != "" {
+		return writeRecipe(p, request.Recipe)
 	}
+	d, notes, err := describe(ctx, at, p, request)
+	if err != nil {
+		return Report{}, err
+	}
+	report, err := writeAll(p, map[string][]byte{config.FileName: d.render()})
+	report.Notes = notes
+	return report, err
+}
+
+func writeRecipe(p *project.Project, name string) (Report, error) {
+	files, err := build.Recipe(name)
+	if err != nil {
+		return Report{}, err
+	}
+	if files == nil {
+		return Report{}, fault.Invalid("there is no recipe %q: choose ci-image, torch or xla", name)
+	}
+	return writeAll(p, files)
+}
+
+// describe finds the images of a repository that has no config.
+func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) (draft, []string, error) {
+	d := draft{Registry: p.Registry}
+	var notes []string
+	if script := path.Join(project.DefaultContext, "build.sh"); p.Has(script) {
+		var err error
+		if d.images, notes, err = learn(ctx, at, p, script, request); err != nil {
+			return draft{}, nil, err
+		}
+	} else {
+		d.Bake, d.Compose, d.DevContainer = p.FoundToolFiles()
+		d.images, notes = describeDockerfiles(ctx, p, request.Images)
+	}
+	if len(d.images)+len(d.Bake)+len(d.Compose)+len(d.DevContainer) == 0 {
+		return draft{}, nil, fault.Invalid("%s has no Dockerfile and no %s/build.sh to describe: "+
+			"start from `imgkey init --recipe ci-image`", p.Root, project.DefaultContext)
+	}
+	refusals, err := d.setAsideRefused(ctx, p)
+	return d, append(notes, refusals...), err
+}
+
+func writeAll(p *project.Project, files map[string][]byte) (Report, error) {
+	var report Report
 	var clashes []string
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		switch {
 		case !exists(p.OnDisk(name)):
 			report.Written = append(report.Written, name)
-		case slices.Contains(theirs, name):
+		case slices.Contains(placeholders, name):
 			report.Kept = append(report.Kept, name)
 		default:
 			clashes = append(clashes, name)
 		}
 	}
 	if clashes != nil {
-		return Report{}, fault.Invalid("init overwrites nothing, and these exist: %s; move them away, or run init in an empty folder and merge", strings.Join(clashes, ", "))
+		return Report{}, fault.Invalid("init overwrites nothing, and these exist: %s; "+
+			"move them away, or run init in an empty folder and merge", strings.Join(clashes, ", "))
 	}
 	for _, name := range report.Written {
 		if err := create(p.OnDisk(name), files[name]); err != nil {
@@ -80,18 +109,6 @@ func Write(ctx context.Context, at cachedir.Dir, p *project.Project, request Req
 		}
 	}
 	return report, nil
-}
-
-// check loads a config before it is written.
-func check(p *project.Project, text []byte) error {
-	written, err := config.Parse(text)
-	if err == nil {
-		err = p.With(func(next *project.Project) { next.Config = written }).Check()
-	}
-	if err != nil {
-		return fault.Invalid("nothing is written, since the config would be refused: %w", err)
-	}
-	return nil
 }
 
 func exists(name string) bool {
@@ -111,15 +128,9 @@ func create(name string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
-}
-
-// describe finds the images of a repository that has no config.
-func describe(ctx context.Context, at cachedir.Dir, p *project.Project, request Request) ([]*image, []string, error) {
-	folder := project.DefaultContext
-	if script := path.Join(folder, "build.sh"); p.Has(script) {
-		return learn(ctx, at, p, script, request)
+	defer file.Close()
+	if _, err := file.Write(content); err != nil {
+		return err
 	}
-	return describeDockerfiles(p, request.Images)
+	return file.Close()
 }

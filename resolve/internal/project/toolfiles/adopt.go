@@ -1,5 +1,5 @@
 // Package toolfiles reads the files in which a project has described its images to other tools: bake, compose and dev
-// containers. buildx evaluates them, so that they mean here what they mean there.
+// containers. buildx and compose evaluate their own files, so that those mean here what they mean there.
 package toolfiles
 
 import (
@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
@@ -19,10 +18,15 @@ import (
 type Files struct {
 	Bake, Compose, DevContainer []string
 	WorkDir                     string // what the paths in a bake file start from
+
+	// composeFinds means that nobody has named the compose files, so that compose is left to find them in WorkDir.
+	composeFinds bool
 }
 
 // All lists them.
-func (f Files) All() []string { return slices.Concat(f.Compose, f.Bake, f.DevContainer) }
+func (f Files) All() []string {
+	return slices.Concat(f.Compose, f.Bake, f.DevContainer)
+}
 
 // Image is one of theirs. Its paths are absolute.
 type Image struct {
@@ -31,10 +35,16 @@ type Image struct {
 	config.Image
 	// Refused says what it asks for that imgkey cannot honour.
 	Refused error
-	// Credentials returns its secrets and SSH agents. bake insists that they exist, so only a build asks.
-	Credentials func(context.Context) (secrets, ssh []string, err error)
+	// Credentials is asked only by a build, since bake insists that they exist. It may be nil.
+	Credentials func(context.Context) (Credentials, error)
 	// Reads returns the files on disk and the shell's variables that its description may have come from.
 	Reads func() (files, variables []string)
+}
+
+// Credentials are spelled as the flags of `docker build` take them.
+type Credentials struct {
+	Secrets, SSH []string
+	Env          []string // as NAME=VALUE, for the secrets that name a variable which the shell lacks
 }
 
 // Reader reads one checkout or commit.
@@ -47,68 +57,96 @@ type Reader struct {
 	Memo   *Memo
 }
 
-// Memo spares evaluating the same files again for another commit. It is safe for concurrent use.
-type Memo struct{ printed sync.Map }
-
 func (r Reader) has(path string) bool {
 	_, err := r.Read(path)
 	return err == nil
 }
 
 // Images returns all that the files build.
-func (r Reader) Images(ctx context.Context, files Files) (images []Image, err error) {
+func (r Reader) Images(ctx context.Context, files Files) ([]Image, error) {
 	for _, file := range files.All() {
-		if _, err := r.Read(file); err != nil {
+		if !r.has(file) {
 			return nil, fault.Invalid("there is no file %s to read images from", file)
 		}
 	}
-	var groups []evaluation
-	if len(files.Compose) > 0 {
-		groups = append(groups, evaluation{r, filepath.Dir(files.Compose[0]), files.Compose})
-	}
-	if len(files.Bake) > 0 && groups != nil && groups[0].dir == files.WorkDir {
-		groups[0].files = slices.Concat(files.Compose, files.Bake) // A target may inherit from a service.
-	} else if len(files.Bake) > 0 {
-		groups = append(groups, evaluation{r, files.WorkDir, files.Bake})
-	}
-	for _, group := range groups {
-		found, err := group.images(ctx)
-		if err != nil {
-			return nil, err
-		}
-		images = append(images, found...)
+	images, err := r.builtByTools(ctx, files)
+	if err != nil {
+		return nil, err
 	}
 	for _, file := range files.DevContainer {
 		found, err := r.devContainer(ctx, file)
 		if err != nil {
 			return nil, err
 		}
-		for _, image := range found { // Its services may have been named as compose's too.
-			if i := slices.IndexFunc(images, func(other Image) bool { return other.Name == image.Name && other.File == image.File }); i < 0 {
-				images = append(images, image)
-			} else {
-				images[i].Refused = cmp.Or(images[i].Refused, image.Refused)
-			}
+		images = mergeServices(images, found)
+	}
+	return images, checkNames(images)
+}
+
+// builtByTools returns the images of the compose files and of the bake files.
+func (r Reader) builtByTools(ctx context.Context, files Files) ([]Image, error) {
+	// bake would take a compose file too, but reads it otherwise than compose does.
+	named := slices.DeleteFunc(slices.Clone(files.Bake), func(file string) bool { return !isCompose(file) })
+	files.Compose = slices.Concat(files.Compose, named)
+	files.Bake = slices.DeleteFunc(slices.Clone(files.Bake), isCompose)
+
+	var services *composeProject
+	if len(files.Compose) > 0 {
+		var err error
+		if services, err = r.readCompose(ctx, files); err != nil {
+			return nil, err
 		}
 	}
-	seen := map[string]string{}
+	if len(files.Bake) == 0 {
+		return services.images(), nil
+	}
+
+	b := bake{tool: tool{Reader: r, dir: files.WorkDir, files: files.Bake}}
+	if services != nil && services.dir == b.dir {
+		b.services = services // A target may inherit from a service, or add to one.
+		return b.images(ctx)
+	}
+	images, err := b.images(ctx)
+	return append(services.images(), images...), err
+}
+
+// mergeServices adds a dev container's images, some of which may have been named as compose's too.
+func mergeServices(images, more []Image) []Image {
+	for _, image := range more {
+		i := slices.IndexFunc(images, func(other Image) bool { return other.Name == image.Name && other.File == image.File })
+		if i < 0 {
+			images = append(images, image)
+		} else {
+			images[i].Refused = cmp.Or(images[i].Refused, image.Refused)
+		}
+	}
+	return images
+}
+
+func checkNames(images []Image) error {
+	fileOf := map[string]string{}
 	for _, image := range images {
-		if other, taken := seen[image.Name]; taken {
-			return nil, fault.Invalid("%s and %s both describe an image %s: rename one", other, image.File, image.Name)
+		if other, taken := fileOf[image.Name]; taken {
+			return fault.Invalid("%s and %s both describe an image %s: rename one", other, image.File, image.Name)
 		}
-		seen[image.Name] = image.File
+		fileOf[image.Name] = image.File
 	}
-	return images, nil
+	return nil
 }
 
 // nameOf makes a target's or a service's name fit for a repository.
 func nameOf(theirs string) string {
-	return strings.Trim(regexp.MustCompile(`[._-]{2,}|[^a-z0-9._-]+`).ReplaceAllString(strings.ToLower(theirs), "-"), "._-")
+	unfit := regexp.MustCompile(`[._-]{2,}|[^a-z0-9._-]+`)
+	return strings.Trim(unfit.ReplaceAllString(strings.ToLower(theirs), "-"), "._-")
 }
 
-var text = config.Literal
+// text keeps a value from being taken for a template.
+func text(value string) config.Text {
+	return config.Literal(value)
+}
 
-func texts(values ...string) (all []config.Text) {
+func texts(values ...string) []config.Text {
+	var all []config.Text
 	for _, value := range values {
 		all = append(all, text(value))
 	}
@@ -123,8 +161,10 @@ func textMap(pairs map[string]string) map[string]config.Text {
 	return all
 }
 
+// from returns a path that starts at dir as an absolute one.
 func from(dir, path string) string {
-	if path = strings.TrimPrefix(path, "cwd://"); filepath.IsAbs(path) {
+	path = strings.TrimPrefix(path, "cwd://")
+	if filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(dir, path)

@@ -5,174 +5,229 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/imgkey/imgkey/internal/fault"
-	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
 
-// bakeTarget has each setting that imgkey honours, or that has no bearing on the image. Any other is refused.
-type bakeTarget struct {
-	Context       string            `json:"context"`
-	Contexts      map[string]string `json:"contexts"`
-	Dockerfile    string            `json:"dockerfile"`
-	Inline        string            `json:"dockerfile-inline"`
-	Target        string            `json:"target"`
-	Args          map[string]string `json:"args"`
-	Platforms     []string          `json:"platforms"`
-	Tags          []string          `json:"tags"`
-	Labels        map[string]string `json:"labels"`
-	Annotations   []string          `json:"annotations"`
-	Network       string            `json:"network"`
-	ShmSize       string            `json:"shm-size"`
-	Ulimits       []string          `json:"ulimits"`
-	Entitlements  []string          `json:"entitlements"`
-	ExtraHosts    map[string]string `json:"extra-hosts"`
-	NoCache       bool              `json:"no-cache"`
-	NoCacheFilter []string          `json:"no-cache-filter"`
-	Call          string            `json:"call"`
-	CacheFrom     json.RawMessage   `json:"cache-from"`
-	CacheTo       json.RawMessage   `json:"cache-to"`
-	Output        json.RawMessage   `json:"output"`
-	Attest        json.RawMessage   `json:"attest"`
-	Pull          json.RawMessage   `json:"pull"`
-	Description   json.RawMessage   `json:"description"`
-	Resources     json.RawMessage   `json:"resources"`
+var errNoBuildx = errors.New("bake files are read with buildx, which is not here: " +
+	"install docker-buildx, whose one binary needs no Docker")
 
-	refused error
+// bake is bake files that are read together.
+type bake struct {
+	tool
+	services *composeProject // that bake is given as targets; may be nil
 }
 
-const parentPrefix = "target:"
-
-func (e evaluation) images(ctx context.Context) (images []Image, err error) {
-	all, err := e.evaluate(ctx)
-	if compose := e.composeIn(e.dir); err != nil && strings.Contains(err.Error(), "failed to find target") && compose != nil && !slices.Contains(e.files, compose[0]) {
-		e.files = slices.Concat(compose, e.files) // It inherits from a service, as it may when bake finds the files itself.
-		all, err = e.evaluate(ctx)
+func (b bake) images(ctx context.Context) ([]Image, error) {
+	targets, err := b.everyTarget(ctx)
+	if err != nil && b.services == nil && strings.Contains(err.Error(), "failed to find target") {
+		// It may inherit from a service, as it can when bake finds the files itself.
+		if files := b.composeIn(b.dir); files.Compose != nil {
+			if b.services, err = b.readCompose(ctx, files); err == nil {
+				targets, err = b.everyTarget(ctx)
+			}
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	targets, compose := map[string]*bakeTarget{}, e.readCompose(e.files)
-	for name, settings := range all {
-		targets[name] = parseTarget(name, settings)
+
+	passDownPlatforms(targets)
+	var parents []string
+	for _, t := range targets {
+		parents = append(parents, t.parents()...)
 	}
-	names := slices.Sorted(maps.Keys(targets))
-	isParent := passDown(targets, names)
-	for _, name := range names {
-		if t := targets[name]; isParent[name] || e.isImage(name, t) {
-			image := e.image(name, t, compose)
-			image.Credentials = func(ctx context.Context) (_, _ []string, _ error) { return e.credentials(ctx, name) }
-			image.Reads = e.reads
-			images = append(images, image)
+	var images []Image
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		if !slices.Contains(parents, name) && !b.isImage(name, targets[name]) {
+			continue
 		}
+		image := targets[name].image(name, b.dir)
+		image.File = b.files[len(b.files)-1]
+		image.Reads = b.reads
+		image.Credentials = func(ctx context.Context) (Credentials, error) { return b.credentials(ctx, name) }
+		images = append(images, image)
 	}
 	return images, nil
 }
 
-func parseTarget(name string, settings map[string]json.RawMessage) *bakeTarget {
-	t := &bakeTarget{}
+func (b bake) reads() (files, variables []string) {
+	if b.services != nil {
+		b.files = slices.Concat(b.services.files, b.files)
+	}
+	return b.tool.reads()
+}
+
+// isImage is false of a target that is only inherited from, and of one that makes files or runs a check.
+func (b bake) isImage(name string, t *target) bool {
+	isBare := t.Tags == nil && t.Inline == "" && t.Context == "." && t.Dockerfile == "Dockerfile"
+	switch {
+	case isBare && !b.has(t.dockerfilePath(b.dir)):
+		return false
+	case strings.HasPrefix(name, "_"), name == "docker-metadata-action":
+		return false
+	default:
+		return !t.makesFiles() && cmp.Or(t.Call, "build") == "build"
+	}
+}
+
+// everyTarget prints them all, and not only the default group.
+func (b bake) everyTarget(ctx context.Context) (map[string]*target, error) {
+	return b.print(ctx, "--set=*.secrets=", "--set=*.ssh=", "*")
+}
+
+// print returns targets by their names, or for those of services by the services' names.
+func (b bake) print(ctx context.Context, args ...string) (map[string]*target, error) {
+	out, err := b.run(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	// bake escapes what it would expand, were it to read its own output.
+	unescaped := strings.NewReplacer("$${", "${", "%%{", "%{").Replace(string(out))
+	var printed struct {
+		Target map[string]map[string]json.RawMessage
+	}
+	if err := json.Unmarshal([]byte(unescaped), &printed); err != nil {
+		return nil, err
+	}
+
+	services := b.services.targets()
+	targets := map[string]*target{}
+	for name, settings := range printed.Target {
+		name = serviceOf(name, services)
+		t := parseTarget(name, settings)
+		for alias, context := range t.Contexts {
+			if parent, linked := strings.CutPrefix(context, parentPrefix); linked {
+				t.Contexts[alias] = parentPrefix + serviceOf(parent, services)
+			}
+		}
+		if service := services[name]; service != nil {
+			t.refused = cmp.Or(t.refused, service.refused)
+		}
+		targets[name] = t
+	}
+	return targets, nil
+}
+
+func (b bake) run(ctx context.Context, args []string) ([]byte, error) {
+	command := findPlugin("buildx")
+	if command == nil {
+		return nil, errNoBuildx
+	}
+	call := invocation{command: append(command, "bake", "--progress=quiet", "--print")}
+	if b.services != nil {
+		call.command = append(call.command, "--file=-")
+		call.stdin = asBakeFile(b.services.targets())
+	}
+	call.command = slices.Concat(call.command, b.fileFlags(), args)
+
+	out, err := b.output(ctx, call)
+	said, refused := errors.AsType[complaint](err)
+	switch {
+	case !refused:
+		return out, err
+	case strings.Contains(string(said), "is not a docker command"), strings.Contains(string(said), "unknown flag: --progress"):
+		return nil, errNoBuildx
+	default:
+		return nil, fault.Invalid("bake cannot read %s:\n%s", filepath.Base(b.files[len(b.files)-1]), said)
+	}
+}
+
+// targetName returns bake's name for a service, which has no dots.
+func targetName(service string) string {
+	return strings.ReplaceAll(service, ".", "_")
+}
+
+// serviceOf is the reverse of targetName. Any other target keeps its name.
+func serviceOf(name string, services map[string]*target) string {
+	for service := range services {
+		if targetName(service) == name {
+			return service
+		}
+	}
+	return name
+}
+
+// asBakeFile writes compose's services as targets.
+func asBakeFile(services map[string]*target) []byte {
+	targets := map[string]*target{}
+	for name, t := range services {
+		for alias, context := range t.Contexts {
+			if strings.HasPrefix(context, parentPrefix) {
+				t.Contexts[alias] = targetName(context)
+			}
+		}
+		targets[targetName(name)] = t
+	}
+	file, _ := json.Marshal(map[string]map[string]*target{"target": targets}) // It holds only strings and switches.
+	return []byte(strings.NewReplacer("${", "$${", "%{", "%%{").Replace(string(file)))
+}
+
+// parseTarget marks a target as refused if it has a setting that imgkey does not know.
+func parseTarget(name string, settings map[string]json.RawMessage) *target {
+	t := &target{}
 	for _, setting := range slices.Sorted(maps.Keys(settings)) {
-		one, _ := json.Marshal(map[string]json.RawMessage{setting: settings[setting]}) // It was JSON.
-		strict := json.NewDecoder(bytes.NewReader(one))
-		if strict.DisallowUnknownFields(); strict.Decode(t) != nil {
+		alone, _ := json.Marshal(map[string]json.RawMessage{setting: settings[setting]}) // It was JSON.
+		strict := json.NewDecoder(bytes.NewReader(alone))
+		strict.DisallowUnknownFields()
+		if strict.Decode(t) != nil {
 			t.refused = fault.Invalid("the target %s sets `%s`, which imgkey cannot honour: build it with bake", name, setting)
 		}
 	}
 	return t
 }
 
-// passDown gives a parent that names no platform those of its children, as bake does, and returns the parents.
-func passDown(targets map[string]*bakeTarget, names []string) map[string]bool {
-	isParent, open := map[string]bool{}, map[string]bool{}
-	for name, t := range targets {
-		open[name] = t.Platforms == nil
-	}
-	for changed := true; changed; {
-		changed = false
-		for _, name := range names {
-			for _, context := range targets[name].Contexts {
-				parent, linked := strings.CutPrefix(context, parentPrefix)
-				if !linked || targets[parent] == nil {
-					continue
-				}
-				isParent[parent] = true
-				for _, platform := range targets[name].Platforms {
-					if open[parent] && !slices.Contains(targets[parent].Platforms, platform) {
-						targets[parent].Platforms, changed = append(targets[parent].Platforms, platform), true
-					}
-				}
-			}
+// credentials asks the files on disk even for a commit, since what they point to is this machine's.
+func (b bake) credentials(ctx context.Context, name string) (Credentials, error) {
+	var credentials Credentials
+	if b.services.targets()[name] != nil {
+		var err error
+		if credentials, err = b.services.credentials(ctx, name); err != nil {
+			return Credentials{}, err
 		}
 	}
-	return isParent
+	if files := b.mentioned(); !files.anyHolds("secret") && !files.anyHolds("ssh") {
+		return credentials, nil
+	}
+	b.Commit = false
+	targets, err := b.print(ctx, targetName(name))
+	if err != nil {
+		return Credentials{}, err
+	}
+	for _, secret := range targets[name].Secrets {
+		credentials.Secrets = append(credentials.Secrets, secretFrom(b.dir, secret))
+	}
+	for _, agent := range targets[name].SSH {
+		credentials.SSH = append(credentials.SSH, agentFrom(b.dir, agent))
+	}
+	return credentials, nil
 }
 
-// isImage is false of a target that is only inherited from, and of one that makes files or runs a check.
-func (e evaluation) isImage(name string, t *bakeTarget) bool {
-	outputs := entries(t.Output)
-	makesFiles := len(outputs) > 0 && !slices.ContainsFunc(outputs, regexp.MustCompile(`type=(image|registry|docker|oci|cacheonly)\b`).MatchString)
-	abstract := t.Tags == nil && t.Inline == "" && !isRemote(t.Context) && !e.has(from(from(e.dir, t.Context), t.Dockerfile)) && t.Dockerfile == "Dockerfile" && t.Context == "."
-	return !makesFiles && !abstract && !strings.HasPrefix(name, "_") && name != "docker-metadata-action" && cmp.Or(t.Call, "build") == "build"
+// secretFrom makes the path of a secret's file absolute.
+func secretFrom(dir, secret string) string {
+	all := splitFields(secret)
+	for _, name := range []string{"src", "source"} {
+		if all[name] != "" && all["type"] != "env" {
+			all[name] = from(dir, all[name])
+		}
+	}
+	return all.String()
 }
 
-func isRemote(context string) bool {
-	return !strings.HasPrefix(context, "cwd://") && (strings.Contains(context, "://") || strings.HasPrefix(context, "git@"))
-}
-
-func (e evaluation) image(name string, t *bakeTarget, compose composeFile) Image {
-	context := from(e.dir, t.Context)
-	image := Image{Name: nameOf(compose.spell(name)), File: e.files[len(e.files)-1], Refused: t.refused, Image: config.Image{
-		Context: text(context), DockerfileInline: text(t.Inline), Target: text(t.Target), Args: textMap(t.Args), Platforms: texts(t.Platforms...),
-		Contexts: map[string]config.Text{}, LocalTags: texts(t.Tags...), Labels: textMap(t.Labels), Annotations: map[string]config.Text{},
-		Network: text(t.Network), ShmSize: text(t.ShmSize), Ulimit: texts(t.Ulimits...), Allow: texts(t.Entitlements...),
-		CacheFrom: texts(entries(t.CacheFrom)...), CacheTo: texts(entries(t.CacheTo)...), NoCache: texts(t.NoCacheFilter...),
-	}}
-	if t.Inline == "" && strings.HasPrefix(t.Dockerfile, "cwd://") {
-		image.Dockerfile = text(from(e.dir, t.Dockerfile))
-	} else if t.Inline == "" {
-		image.Dockerfile = text(from(context, t.Dockerfile))
+// agentFrom makes the paths of an agent's socket or keys absolute.
+func agentFrom(dir, agent string) string {
+	id, list, hasPaths := strings.Cut(agent, "=")
+	if !hasPaths {
+		return agent
 	}
-	if isRemote(t.Context) {
-		image.Refused = fault.Invalid("the target %s has the context %s, which is not in this checkout: check it out, or build it with bake", name, fault.Redact(t.Context))
+	var paths []string
+	for path := range strings.SplitSeq(list, ",") {
+		paths = append(paths, from(dir, path))
 	}
-	for _, attest := range entries(t.Attest) {
-		fields := strings.Split(attest, ",")
-		options := text(cmp.Or(strings.Join(slices.DeleteFunc(slices.Clone(fields), regexp.MustCompile(`^(type|disabled)=`).MatchString), ","), "true"))
-		switch {
-		case slices.Contains(fields, "disabled=true"):
-		case slices.Contains(fields, "type=sbom"):
-			image.SBOM = options
-		case slices.Contains(fields, "type=provenance"):
-			image.Provenance = options
-		}
-	}
-	if t.NoCache {
-		image.NoCache = texts(config.AllStages)
-	}
-	if label, unnamed := t.Labels[projectLabel]; unnamed {
-		delete(image.Labels, projectLabel)
-		if compose.Services[compose.spell(name)].Build != nil { // A target may only have inherited it.
-			image.LocalTags = append(image.LocalTags, text(compose.defaultTag(name, label, e.dir)))
-		}
-	}
-	for alias, value := range t.Contexts {
-		if parent, linked := strings.CutPrefix(value, parentPrefix); linked {
-			value = "image:" + nameOf(compose.spell(parent))
-		} else if !isRemote(value) {
-			value = from(e.dir, value)
-		}
-		image.Contexts[alias] = text(value)
-	}
-	for _, host := range slices.Sorted(maps.Keys(t.ExtraHosts)) {
-		image.AddHost = append(image.AddHost, text(host+":"+t.ExtraHosts[host]))
-	}
-	for _, annotation := range t.Annotations {
-		key, value, _ := strings.Cut(annotation, "=")
-		image.Annotations[key[strings.LastIndexByte(key, ':')+1:]] = text(value) // Less its level, since it goes on all.
-	}
-	return image
+	return id + "=" + strings.Join(paths, ",")
 }

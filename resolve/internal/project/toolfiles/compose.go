@@ -1,181 +1,167 @@
 package toolfiles
 
 import (
-	"cmp"
-	"encoding/json"
+	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/imgkey/imgkey/internal/fault"
 )
 
-// composeFile is the little of compose's files that compose builds by and bake overlooks.
-type composeFile struct {
-	Name     string
-	Include  []yaml.Node
-	Services map[string]service
-	broken   bool // so it may have services that are not listed
-}
+const defaultPlatformVariable = "DOCKER_DEFAULT_PLATFORM"
 
-func (c composeFile) mayBuild() bool {
-	return c.broken || slices.ContainsFunc(slices.Collect(maps.Values(c.Services)), func(s service) bool { return s.Build != nil })
-}
+var errNoCompose = errors.New("compose files are read with compose, which is not here: " +
+	"install docker-compose, version 2 or later, whose one binary needs no Docker")
 
-type service struct {
-	Image, Platform string
-	Build           *serviceBuild
-	Extends         yaml.Node
-}
-
-type serviceBuild struct {
-	Platforms  []string
-	Privileged bool
-	Ulimits    map[string]yaml.Node
-}
-
-// UnmarshalYAML also takes the short form, which is the context alone.
-func (b *serviceBuild) UnmarshalYAML(node *yaml.Node) error {
-	if node.Kind != yaml.MappingNode {
-		return nil
-	}
-	type long serviceBuild
-	return node.Decode((*long)(b))
+// composeProject is compose's files, as compose has merged them and filled in their variables.
+type composeProject struct {
+	tool
+	named bool // compose is told which files to read
+	model composeModel
+	// defaultPlatform is for the services that name none.
+	defaultPlatform string
 }
 
 func isCompose(file string) bool {
 	return strings.HasSuffix(file, ".yaml") || strings.HasSuffix(file, ".yml")
 }
 
-func (s service) over(below service) service {
-	build := cmp.Or(s.Build, below.Build)
-	if s.Build != nil && below.Build != nil {
-		build = &serviceBuild{slices.Concat(below.Build.Platforms, s.Build.Platforms), s.Build.Privileged || below.Build.Privileged, map[string]yaml.Node{}}
-		maps.Copy(build.Ulimits, below.Build.Ulimits)
-		maps.Copy(build.Ulimits, s.Build.Ulimits)
+func (r Reader) readCompose(ctx context.Context, files Files) (*composeProject, error) {
+	p := &composeProject{tool: tool{Reader: r, dir: files.WorkDir, files: files.Compose}, named: !files.composeFinds}
+	if p.named {
+		p.dir = filepath.Dir(files.Compose[0])
 	}
-	return service{Image: cmp.Or(s.Image, below.Image), Platform: cmp.Or(s.Platform, below.Platform), Build: build}
+	out, err := p.config(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// compose escapes what it would expand, were it to read its own output.
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(string(out), "$$", "$")), &p.model); err != nil {
+		return nil, fmt.Errorf("reading what compose made of %s: %w", p.name(), err)
+	}
+	p.defaultPlatform, err = p.variable(ctx, defaultPlatformVariable)
+	return p, err
 }
 
-// maxLinks ends a circle of includes or extends, which bake then reports.
-const maxLinks = 8
+func (p *composeProject) name() string {
+	return filepath.Base(p.files[len(p.files)-1])
+}
 
-// readCompose leaves what is wrong with the files for bake to say.
-func (r Reader) readCompose(files []string) composeFile { return r.merge(files, maxLinks) }
+// config prints every service. It leaves out each env_file, which only a container needs.
+func (p *composeProject) config(ctx context.Context) ([]byte, error) {
+	const withoutEnvFiles = "--no-env-resolution"
+	out, err := p.run(ctx, "config", withoutEnvFiles)
+	if err != nil && strings.Contains(err.Error(), "unknown flag: "+withoutEnvFiles) {
+		return p.run(ctx, "config") // It is older than 2.35.
+	}
+	return out, err
+}
 
-func (r Reader) merge(files []string, links int) composeFile {
-	all := composeFile{Services: map[string]service{}}
-	for _, file := range files {
-		one := r.parse(file)
-		all.Name, all.broken = cmp.Or(one.Name, all.Name), all.broken || one.broken
-		for i := 0; i < len(one.Include) && links > 0; i++ {
-			included := r.merge(includedBy(file, one.Include[i]), links-1)
-			maps.Copy(all.Services, included.Services)
-			all.broken = all.broken || included.broken
+func (p *composeProject) run(ctx context.Context, args ...string) ([]byte, error) {
+	command := findPlugin("compose")
+	if command == nil {
+		return nil, errNoCompose
+	}
+	if p.named {
+		command = append(command, p.fileFlags()...)
+	}
+	out, err := p.output(ctx, invocation{command: slices.Concat(command, []string{"--profile=*"}, args)})
+	said, refused := errors.AsType[complaint](err)
+	switch {
+	case !refused:
+		return out, err
+	case strings.Contains(string(said), "unknown flag: --profile"), strings.Contains(string(said), "unknown flag: --file"):
+		return nil, errNoCompose // That is docker, which has no such plugin.
+	default:
+		return nil, fault.Invalid("compose cannot read %s:\n%s", p.name(), said)
+	}
+}
+
+// variable returns a variable as compose has it: from the shell, or else from the project's files of variables.
+func (p *composeProject) variable(ctx context.Context, name string) (string, error) {
+	if value, set := p.Env.Lookup(name); set || !p.mentioned().anyHolds(name) {
+		return value, nil
+	}
+	out, err := p.run(ctx, "config", "--environment")
+	if err != nil {
+		return "", err
+	}
+	return valueIn(string(out), name), nil
+}
+
+// valueIn finds a variable in sorted lines of NAME=VALUE. A value with line breaks goes on until the next name.
+func valueIn(listing, name string) string {
+	_, rest, found := strings.Cut("\n"+listing, "\n"+name+"=")
+	if !found {
+		return ""
+	}
+	lines := strings.Split(strings.TrimSuffix(rest, "\n"), "\n")
+	next := slices.IndexFunc(lines[1:], func(line string) bool {
+		other, value, _ := strings.Cut(line, "=")
+		return other > name && isVariableName(other) && strings.Trim(value, "=") != "" // Base64 may end in =.
+	})
+	if next >= 0 {
+		lines = lines[:1+next]
+	}
+	return strings.Join(lines, "\n")
+}
+
+// targets returns what compose would ask bake to build, by the services' names. p may be nil.
+func (p *composeProject) targets() map[string]*target {
+	targets := map[string]*target{}
+	if p == nil {
+		return targets
+	}
+	for name, service := range p.model.Services {
+		if service.Build != nil {
+			targets[name] = service.target(name, p.model.Name, p.defaultPlatform)
 		}
-		for name := range one.Services {
-			all.Services[name] = r.extended(file, one, name, maxLinks).over(all.Services[name])
-		}
 	}
-	return all
+	return targets
 }
 
-func (r Reader) parse(file string) (one composeFile) {
-	if content, err := r.Read(file); err == nil && isCompose(file) {
-		one.broken = yaml.Unmarshal(content, &one) != nil
+// images may be asked of a nil project, which has none.
+func (p *composeProject) images() []Image {
+	targets := p.targets()
+	passDownPlatforms(targets)
+	var images []Image
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		image := targets[name].image(name, p.dir)
+		image.File = p.files[len(p.files)-1]
+		image.Reads = p.reads
+		image.Credentials = func(ctx context.Context) (Credentials, error) { return p.credentials(ctx, name) }
+		images = append(images, image)
 	}
-	return one
+	return images
 }
 
-// includedBy reads an entry of include, which is a path, or has one or several.
-func includedBy(file string, entry yaml.Node) (paths []string) {
-	long := struct{ Path yaml.Node }{entry}
-	_ = entry.Decode(&long)
-	for _, path := range append(long.Path.Content, &long.Path) {
-		paths = append(paths, from(filepath.Dir(file), path.Value))
+func (p *composeProject) credentials(ctx context.Context, service string) (Credentials, error) {
+	build := p.model.Services[service].Build
+	credentials := Credentials{SSH: build.agents()}
+	for _, secret := range build.ForBake.Secret {
+		credentials.Secrets = append(credentials.Secrets, secretFrom(p.dir, secret))
 	}
-	return paths
-}
-
-// extended returns a service over those that it extends.
-func (r Reader) extended(file string, in composeFile, name string, links int) service {
-	s := in.Services[name]
-	extends := struct{ Service, File string }{Service: s.Extends.Value}
-	if _ = s.Extends.Decode(&extends); extends.Service == "" || links == 0 {
-		return s
+	for _, agent := range build.ForBake.SSH {
+		credentials.SSH = append(credentials.SSH, agentFrom(p.dir, agent))
 	}
-	if extends.File != "" {
-		file = from(filepath.Dir(file), extends.File)
-		in = r.parse(file)
-	}
-	return s.over(r.extended(file, in, extends.Service, links-1))
-}
-
-// projectLabel is how bake is made to expand the project's name. No image gets it.
-const projectLabel = "imgkey.compose-project"
-
-// patch returns one more compose file, which says those things in words that bake knows, or nil. bake then expands
-// their variables.
-func (c composeFile) patch() []byte {
-	type build struct {
-		Platforms    []string                  `json:"platforms,omitempty"`
-		Entitlements []string                  `json:"entitlements,omitempty"`
-		Ulimits      map[string]map[string]int `json:"ulimits,omitempty"`
-		Labels       map[string]string         `json:"labels,omitempty"`
-	}
-	services := map[string]map[string]build{}
-	for name, s := range c.Services {
-		if s.Build == nil {
+	for _, use := range build.Secrets {
+		secret := p.model.Secrets[use.Source]
+		if secret.Environment == "" {
+			credentials.Secrets = append(credentials.Secrets, joinFields("id="+use.id(), "src="+secret.File))
 			continue
 		}
-		b := build{Ulimits: map[string]map[string]int{}}
-		if s.Platform != "" && s.Build.Platforms == nil {
-			b.Platforms = []string{s.Platform}
+		value, err := p.variable(ctx, secret.Environment)
+		if err != nil {
+			return Credentials{}, err
 		}
-		if s.Build.Privileged {
-			b.Entitlements = []string{"security.insecure"}
-		}
-		for limit, value := range s.Build.Ulimits {
-			if both, err := strconv.Atoi(value.Value); err == nil {
-				b.Ulimits[limit] = map[string]int{"soft": both, "hard": both}
-			}
-		}
-		if s.Image == "" {
-			b.Labels = map[string]string{projectLabel: "${COMPOSE_PROJECT_NAME}"}
-		}
-		if len(b.Platforms)+len(b.Entitlements)+len(b.Ulimits)+len(b.Labels) > 0 {
-			services[name] = map[string]build{"build": b}
-		}
+		credentials.Secrets = append(credentials.Secrets, joinFields("id="+use.id(), "env="+secret.Environment))
+		credentials.Env = append(credentials.Env, secret.Environment+"="+value)
 	}
-	if len(services) == 0 {
-		return nil
-	}
-	// Unlike compose, bake lets a file's name win over the variable.
-	patch, _ := json.Marshal(struct {
-		Name     string                      `json:"name"`
-		Services map[string]map[string]build `json:"services"`
-	}{"${COMPOSE_PROJECT_NAME:-" + cmp.Or(c.Name, "bake") + "}", services}) // It holds only strings and numbers.
-	return patch
-}
-
-// spell returns the service's own name for a target, in which bake has replaced the dots.
-func (c composeFile) spell(target string) string {
-	for name := range c.Services {
-		if strings.ReplaceAll(name, ".", "_") == target {
-			return name
-		}
-	}
-	return target
-}
-
-// defaultTag returns what compose calls the image of a service that names none. label is its projectLabel.
-func (c composeFile) defaultTag(target, label, dir string) string {
-	if label == "bake" && c.Name == "" { // That is bake's own name for any project.
-		label = filepath.Base(dir)
-	}
-	project := strings.ToLower(label)
-	return regexp.MustCompile(`^[_-]+|[^a-z0-9_-]`).ReplaceAllString(project, "") + "-" + strings.ToLower(c.spell(target))
+	return credentials, nil
 }

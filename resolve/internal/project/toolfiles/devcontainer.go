@@ -22,84 +22,113 @@ type devContainerFile struct {
 	Build struct {
 		Dockerfile, Context, Target string
 		Args                        map[string]string
-		CacheFrom                   oneOrMore
 		Options                     []string
 	}
 	DockerFile, Context string // as they were first spelled
 	DockerComposeFile   oneOrMore
 	Service             string
 	Features            map[string]json.RawMessage
+
+	path string
+	env  Env
 }
 
-type oneOrMore []string
-
-func (o *oneOrMore) UnmarshalJSON(raw []byte) error {
-	if !bytes.HasPrefix(raw, []byte("[")) {
-		raw = slices.Concat([]byte("["), raw, []byte("]"))
-	}
-	return json.Unmarshal(raw, (*[]string)(o))
-}
-
-func (r Reader) devContainer(ctx context.Context, file string) ([]Image, error) {
-	var settings devContainerFile
-	content, err := r.Read(file)
-	if err == nil {
-		content, err = hujson.Standardize(bytes.TrimPrefix(content, []byte("\ufeff")))
-	}
-	if err == nil {
-		err = json.Unmarshal(content, &settings)
-	}
+func (r Reader) devContainer(ctx context.Context, path string) ([]Image, error) {
+	content, err := r.Read(path)
 	if err != nil {
-		return nil, fault.Invalid("%s: %s", file, strings.TrimPrefix(err.Error(), "hujson: "))
+		return nil, err
 	}
-	var refused error
-	if len(settings.Features) > 0 {
-		refused = fault.Invalid("%s sets `features` (%s), which imgkey cannot honour: install them in the Dockerfile",
-			file, strings.Join(slices.Sorted(maps.Keys(settings.Features)), ", "))
+	file := devContainerFile{path: path, env: r.Env}
+	if err := file.parse(content); err != nil {
+		return nil, fault.Invalid("%s: %s", path, strings.TrimPrefix(err.Error(), "hujson: "))
 	}
-	dir := filepath.Dir(file)
-	if settings.DockerComposeFile == nil {
-		image, err := settings.image(file, r.Env)
-		image.Reads = func() (files, variables []string) { return []string{file}, r.Env.namedIn(content) }
-		image.Refused = cmp.Or(refused, image.Refused)
-		return []Image{image}, err
+	if file.DockerComposeFile != nil {
+		return r.devContainerServices(ctx, file)
 	}
-	var compose Files
-	for _, name := range settings.DockerComposeFile {
-		compose.Compose = append(compose.Compose, from(dir, name))
+	image, err := file.image()
+	if err != nil {
+		return nil, err
 	}
-	images, err := r.Images(ctx, compose)
+	image.Reads = func() (files, variables []string) { return []string{path}, r.Env.namedIn(content) }
+	image.Refused = cmp.Or(file.refuseFeatures(), image.Refused)
+	return []Image{image}, nil
+}
+
+func (d *devContainerFile) parse(content []byte) error {
+	standard, err := hujson.Standardize(bytes.Clone(bytes.TrimPrefix(content, []byte("\ufeff"))))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(standard, d)
+}
+
+func (d *devContainerFile) refuseFeatures() error {
+	if len(d.Features) == 0 {
+		return nil
+	}
+	return fault.Invalid("%s sets `features` (%s), which imgkey cannot honour: install them in the Dockerfile",
+		d.path, strings.Join(slices.Sorted(maps.Keys(d.Features)), ", "))
+}
+
+func (r Reader) devContainerServices(ctx context.Context, file devContainerFile) ([]Image, error) {
+	var files Files
+	for _, name := range file.DockerComposeFile {
+		files.Compose = append(files.Compose, file.pathOf(name))
+	}
+	images, err := r.Images(ctx, files)
 	for i := range images {
-		if images[i].Name == nameOf(settings.Service) {
-			images[i].Refused = cmp.Or(refused, images[i].Refused)
+		if images[i].Name == nameOf(file.Service) {
+			images[i].Refused = cmp.Or(file.refuseFeatures(), images[i].Refused)
 		}
 	}
 	return images, err
 }
 
-func (d devContainerFile) image(file string, env Env) (Image, error) {
-	dir, name := filepath.Dir(file), "devcontainer"
-	workspace, _, _ := strings.Cut(file, "/.devcontainer")
+func (d *devContainerFile) name() string {
+	dir := filepath.Dir(d.path)
 	if filepath.Base(filepath.Dir(dir)) == ".devcontainer" {
-		name += "-" + nameOf(filepath.Base(dir))
+		return "devcontainer-" + nameOf(filepath.Base(dir))
 	}
-	expand := func(value string) string { return expandVariables(value, workspace, env) }
-	dockerfile := cmp.Or(d.Build.Dockerfile, d.DockerFile)
-	if dockerfile == "" {
-		return Image{}, fault.Invalid("%s builds no image: it has neither `build.dockerfile` nor `dockerComposeFile`", file)
+	return "devcontainer"
+}
+
+func (d *devContainerFile) pathOf(setting string) string {
+	return from(filepath.Dir(d.path), d.expand(setting))
+}
+
+func (d *devContainerFile) image() (Image, error) {
+	named := cmp.Or(d.Build.Dockerfile, d.DockerFile)
+	if named == "" {
+		return Image{}, fault.Invalid("%s builds no image: it has neither `build.dockerfile` nor `dockerComposeFile`", d.path)
 	}
-	image := Image{Name: name, File: file, Image: config.Image{
-		Context: text(from(dir, expand(cmp.Or(d.Build.Context, d.Context)))), Dockerfile: text(from(dir, expand(dockerfile))),
-		Target: text(expand(d.Build.Target)), Args: map[string]config.Text{},
+	dockerfile := d.pathOf(named)
+	context := filepath.Dir(dockerfile)
+	if named := cmp.Or(d.Build.Context, d.Context); named != "" {
+		context = d.pathOf(named)
+	}
+
+	image := Image{Name: d.name(), File: d.path}
+	image.Image = config.Image{
+		Context:    text(context),
+		Dockerfile: text(dockerfile),
+		Target:     text(d.expand(d.Build.Target)),
+		Args:       map[string]config.Text{},
 		// Their tool always runs a build. With this, one that has the pulled image as its cache runs no step.
 		CacheTo: texts("type=inline"),
-	}}
-	for arg, value := range d.Build.Args {
-		image.Args[arg] = text(expand(value))
 	}
+	for arg, value := range d.Build.Args {
+		image.Args[arg] = text(d.expand(value))
+	}
+	image.Refused = d.applyOptions(&image.Image)
+	return image, nil
+}
+
+// applyOptions reads flags of `docker build`, each of which may have its value in a word of its own.
+func (d *devContainerFile) applyOptions(image *config.Image) error {
 	for _, option := range strings.Split(" "+strings.Join(d.Build.Options, " "), " --")[1:] {
-		flag, value, _ := strings.Cut(strings.Replace(option, " ", "=", 1), "=")
-		switch value := text(expand(value)); flag {
+		flag, spelled, _ := strings.Cut(strings.Replace(option, " ", "=", 1), "=")
+		value := text(d.expand(spelled))
+		switch flag {
 		case "network":
 			image.Network = value
 		case "add-host":
@@ -107,26 +136,31 @@ func (d devContainerFile) image(file string, env Env) (Image, error) {
 		case "platform":
 			image.Platforms = append(image.Platforms, value)
 		default:
-			image.Refused = fault.Invalid("%s has --%s in `build.options`, which imgkey cannot honour: set it in imgkey.yaml instead", file, flag)
+			return fault.Invalid("%s has --%s in `build.options`, which imgkey cannot honour: set it in imgkey.yaml instead",
+				d.path, flag)
 		}
 	}
-	return image, nil
+	return nil
 }
 
-// expandVariables knows those that exist before there is a container.
-func expandVariables(value, workspace string, env Env) string {
+// expand knows the variables that exist before there is a container.
+func (d *devContainerFile) expand(value string) string {
+	workspace, _, _ := strings.Cut(d.path, "/.devcontainer")
 	return regexp.MustCompile(`\$\{[^}]*\}`).ReplaceAllStringFunc(value, func(variable string) string {
-		switch parts := append(strings.SplitN(variable[2:len(variable)-1], ":", 3), "", ""); parts[0] {
+		kind, rest, _ := strings.Cut(variable[2:len(variable)-1], ":")
+		switch kind {
 		case "localEnv", "env":
-			if value, set := env.Lookup(parts[1]); set {
+			name, fallback, _ := strings.Cut(rest, ":")
+			if value, set := d.env.Lookup(name); set {
 				return value
 			}
-			return parts[2]
+			return fallback
 		case "localWorkspaceFolder":
 			return workspace
 		case "localWorkspaceFolderBasename":
 			return filepath.Base(workspace)
+		default:
+			return variable
 		}
-		return variable
 	})
 }

@@ -33,6 +33,10 @@ func (e Env) Clean() Env {
 	return clean
 }
 
+func isVariableName(word string) bool {
+	return regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(word)
+}
+
 // namedIn returns the variables that are set, and whose names are words of a text.
 func (e Env) namedIn(text []byte) []string {
 	var names []string
