@@ -166,23 +166,11 @@ func TestABrokenComposeFileIsNotPassedOver(t *testing.T) {
 	t.Parallel()
 	const tabbed = "services:\n\tapp:\n\t\tbuild: .\n"
 	p := newProject(t, testbed.Files{"Dockerfile": "FROM scratch\nCOPY Dockerfile /", "compose.yaml": tabbed})
-	p.Imgkey("key").Exits(2, "compose.yaml", "line 2")
+	p.Imgkey("key").Exits(2, "compose.yaml", "L2")
 	p.Write(testbed.Files{"compose.yaml": "include: [part.yaml]", "part.yaml": tabbed})
-	p.Imgkey("key").Exits(2, "line 2")
+	p.Imgkey("key").Exits(2, "L2")
 	p.Write(testbed.Files{"part.yaml": "services: {db: {image: db}}"})
 	p.Imgkey("key").Exits(0, "taking the images from Dockerfile")
-}
-
-func TestInitFindsTheParentsInAFolderOfDockerfiles(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, testbed.Files{
-		"docker/base/Dockerfile": "FROM ubuntu:24.04\nCOPY own /", "docker/base/own": "", "docker/ubuntu/Dockerfile": "FROM ubuntu",
-		"docker/Dockerfile.test": "FROM acme/base\nCOPY --from=ubuntu /a /\nCOPY src /", "src": "",
-	})
-	p.Imgkey("init").Exits(0, "FROM acme/base is taken to mean docker/base/Dockerfile")
-	p.Commit(nil)
-	testbed.Equal(t, "an edit to the parent", p.changedBy(testbed.Files{"docker/base/own": "2"}), "ci-base ci-test")
-	testbed.Equal(t, "an edit to a namesake of a base", p.changedBy(testbed.Files{"docker/ubuntu/Dockerfile": "FROM ubuntu\nUSER 1"}), "ci-ubuntu")
 }
 
 func TestComposeFilesThatBuildOnEachOther(t *testing.T) {

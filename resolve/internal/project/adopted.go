@@ -89,6 +89,9 @@ func (p *Project) namedFiles() toolfiles.Files {
 func (p *Project) adopt() {
 	p.adopted.images = map[string]toolfiles.Image{}
 	for _, theirs := range p.readToolFiles() {
+		if slices.Contains(values(p.Config.Skip), theirs.Name) {
+			continue
+		}
 		p.adopted.images[theirs.Name] = theirs
 		i := slices.IndexFunc(p.Config.Images, func(own config.Named[config.Image]) bool {
 			return own.Name.Value == theirs.Name

@@ -18,6 +18,7 @@ type Config struct {
 	Bake         []Text            `yaml:"bake"`
 	Compose      []Text            `yaml:"compose"`
 	DevContainer []Text            `yaml:"devcontainer"`
+	Skip         []Text            `yaml:"skip"`
 	UnkeyedArgs  []Text            `yaml:"unkeyed-args"`
 	Defaults     Image             `yaml:"defaults"`
 	Images       Images            `yaml:"images"`

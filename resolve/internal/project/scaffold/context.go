@@ -32,7 +32,7 @@ func (s *survey) guessContext(c *candidate) {
 	for _, folder := range folders {
 		if len(s.lackingIn(folder, c.analysis)) == 0 {
 			c.Context = folder
-			s.say(c, "The context is a guess: nothing here builds %s, and %s has what it copies.", c.Dockerfile, nameOfFolder(folder))
+			s.say(c, "The context is a guess: no build of %s was found, and %s has what it copies.", c.Dockerfile, nameOfFolder(folder))
 			return
 		}
 	}
@@ -100,5 +100,5 @@ func (s *survey) gatherContext(c *candidate, folders []string) {
 			c.Include = append(c.Include, include{From: path.Join(folders[i], name), To: name})
 		}
 	}
-	s.say(c, "The context is a guess: nothing here builds %s, and no one folder has all that it copies.", c.Dockerfile)
+	s.say(c, "The context is a guess: no build of %s was found, and no one folder has all that it copies.", c.Dockerfile)
 }

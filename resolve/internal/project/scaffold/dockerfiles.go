@@ -91,6 +91,8 @@ func (s *survey) addImagesOf(dockerfile string) {
 	// A build whose values are all known tells more than one that cannot even be read.
 	if slices.ContainsFunc(own, (*candidate).isReadable) {
 		own = slices.DeleteFunc(own, func(c *candidate) bool { return !c.isReadable() })
+	} else {
+		own = own[:min(1, len(own))]
 	}
 	if own == nil {
 		own = []*candidate{{image: &image{Dockerfile: dockerfile}}}
@@ -129,7 +131,12 @@ func (s *survey) candidateOf(build evidence.Build) *candidate {
 		}
 	}
 
+	// The args in prose are examples, of use only where the Dockerfile has no defaults.
 	c.Args = map[string]string{}
+	s.analyze(c)
+	if build.Kind == evidence.Prose && c.isReadable() {
+		return c
+	}
 	content := s.read(c.Dockerfile)
 	for _, name := range slices.Sorted(maps.Keys(build.Args)) {
 		switch value := build.Args[name]; {

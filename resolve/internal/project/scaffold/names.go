@@ -22,7 +22,7 @@ func (s *survey) nameImages(given []string, besideOthers bool) {
 		if i < len(given) {
 			name = given[i]
 		} else if len(s.images) > 1 || besideOthers {
-			name = strings.Join(slices.Concat([]string{"ci"}, wordsOfDockerfile(c.Dockerfile), s.distinction(c)), "-")
+			name = strings.Join(slices.Concat([]string{"ci"}, s.shortestName(c.Dockerfile), s.distinction(c)), "-")
 		}
 		c.name = name
 		for n := 2; slices.Contains(taken, c.name); n++ {
@@ -30,6 +30,24 @@ func (s *survey) nameImages(given []string, besideOthers bool) {
 		}
 		taken = append(taken, c.name)
 	}
+}
+
+// shortestName returns the words of as little of a Dockerfile's path as tells it from the others.
+func (s *survey) shortestName(dockerfile string) []string {
+	end := func(file string, parts int) []string {
+		all := strings.Split(file, "/")
+		return wordsOfDockerfile(strings.Join(all[max(0, len(all)-parts):], "/"))
+	}
+	for parts := 1; parts <= strings.Count(dockerfile, "/"); parts++ {
+		words := end(dockerfile, parts)
+		isShared := slices.ContainsFunc(s.images, func(other *candidate) bool {
+			return other.Dockerfile != dockerfile && slices.Equal(end(other.Dockerfile, parts), words)
+		})
+		if len(words) > 0 && !isShared {
+			return words
+		}
+	}
+	return wordsOfDockerfile(dockerfile)
 }
 
 // distinction returns the words that tell a build from the others of its Dockerfile, if they are few.

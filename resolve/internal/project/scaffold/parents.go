@@ -61,10 +61,10 @@ func (c *candidate) isTagged(ref string) bool {
 func (c *candidate) seemsCalled(base string) bool {
 	ref := cache.ParseRef(base)
 	own := strings.Join(wordsOfDockerfile(c.Dockerfile), "-")
-	if own == "" || ref.IsDigest() || !c.isReadable() {
+	if own == "" || ref.IsDigest() {
 		return false
 	}
-	isItsOwnBase := slices.ContainsFunc(c.analysis.Bases, func(other string) bool {
+	isItsOwnBase := c.isReadable() && slices.ContainsFunc(c.analysis.Bases, func(other string) bool {
 		return other == base || ref.Tag != own && cache.ParseRef(other).Repo == ref.Repo
 	})
 	switch {

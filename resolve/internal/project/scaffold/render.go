@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"bytes"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -75,17 +76,29 @@ type draft struct {
 	Compose      []string `yaml:"compose,omitempty,flow"`
 	DevContainer []string `yaml:"devcontainer,omitempty,flow"`
 
-	images []*image
+	images  []*image
+	skipped []skipped
+}
+
+// skipped is an image of another tool's file that has no key.
+type skipped struct {
+	name, why string
 }
 
 const registryHint = "# registry: HOST/PATH    # or set IMGKEY_REGISTRY; with none, images stay on this machine\n"
 
-func (d draft) render() []byte {
+func (d *draft) render() []byte {
 	var text strings.Builder
 	if d.Registry == "" {
 		text.WriteString(registryHint)
 	}
-	text.WriteString(strings.TrimPrefix(toYAML(d), "{}\n"))
+	text.WriteString(strings.TrimPrefix(toYAML(*d), "{}\n"))
+	if len(d.skipped) > 0 {
+		text.WriteString("skip:\n")
+	}
+	for _, image := range d.skipped {
+		text.WriteString("  " + comment(image.why) + "  - " + strconv.Quote(image.name) + "\n")
+	}
 	if len(d.images) > 0 {
 		text.WriteString("images:\n")
 	}
@@ -104,10 +117,15 @@ func (i image) render() string {
 		entry = indent("# ", entry)
 	}
 	var comments strings.Builder
-	for _, comment := range i.comments {
-		comments.WriteString("# " + strings.Join(strings.Fields(comment), " ") + "\n")
+	for _, sentence := range i.comments {
+		comments.WriteString(comment(sentence))
 	}
 	return comments.String() + entry
+}
+
+// comment puts a text on one line.
+func comment(text string) string {
+	return "# " + strings.Join(strings.Fields(text), " ") + "\n"
 }
 
 func toYAML[T draft | map[string]image](value T) string {

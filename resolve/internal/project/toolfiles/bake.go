@@ -67,7 +67,7 @@ func (b bake) reads() (files, variables []string) {
 func (b bake) isImage(name string, t *target) bool {
 	isBare := t.Tags == nil && t.Inline == "" && t.Context == "." && t.Dockerfile == "Dockerfile"
 	switch {
-	case isBare && !b.has(t.dockerfilePath(b.dir)):
+	case isBare && !b.has(t.dockerfilePath(b.dir)), b.services.isOnlyExtended(name):
 		return false
 	case strings.HasPrefix(name, "_"), name == "docker-metadata-action":
 		return false

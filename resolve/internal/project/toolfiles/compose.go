@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,11 +55,12 @@ func (p *composeProject) name() string {
 }
 
 // config prints every service. It leaves out each env_file, which only a container needs.
-func (p *composeProject) config(ctx context.Context) ([]byte, error) {
+func (p *composeProject) config(ctx context.Context, flags ...string) ([]byte, error) {
+	args := append([]string{"config"}, flags...)
 	const withoutEnvFiles = "--no-env-resolution"
-	out, err := p.run(ctx, "config", withoutEnvFiles)
+	out, err := p.run(ctx, append(args, withoutEnvFiles)...)
 	if err != nil && strings.Contains(err.Error(), "unknown flag: "+withoutEnvFiles) {
-		return p.run(ctx, "config") // It is older than 2.35.
+		return p.run(ctx, args...) // It is older than 2.35.
 	}
 	return out, err
 }
@@ -88,7 +90,7 @@ func (p *composeProject) variable(ctx context.Context, name string) (string, err
 	if value, set := p.Env.Lookup(name); set || !p.mentioned().anyHolds(name) {
 		return value, nil
 	}
-	out, err := p.run(ctx, "config", "--environment")
+	out, err := p.config(ctx, "--environment")
 	if err != nil {
 		return "", err
 	}
@@ -132,6 +134,9 @@ func (p *composeProject) images() []Image {
 	passDownPlatforms(targets)
 	var images []Image
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		if p.isOnlyExtended(name) {
+			continue
+		}
 		image := targets[name].image(name, p.dir)
 		image.File = p.files[len(p.files)-1]
 		image.Reads = p.reads
@@ -139,6 +144,15 @@ func (p *composeProject) images() []Image {
 		images = append(images, image)
 	}
 	return images
+}
+
+// isOnlyExtended reports whether a service has just the start of a build, for others to finish. p may be nil.
+func (p *composeProject) isOnlyExtended(name string) bool {
+	if p == nil || p.model.Services[name].Build == nil {
+		return false
+	}
+	s := p.model.Services[name]
+	return s.Image == "" && s.Build.Dockerfile == "Dockerfile" && s.Build.Context == p.dir && !p.has(p.dir+"/Dockerfile")
 }
 
 func (p *composeProject) credentials(ctx context.Context, service string) (Credentials, error) {
@@ -153,6 +167,9 @@ func (p *composeProject) credentials(ctx context.Context, service string) (Crede
 	for _, use := range build.Secrets {
 		secret := p.model.Secrets[use.Source]
 		if secret.Environment == "" {
+			if _, err := os.Stat(secret.File); err != nil {
+				return Credentials{}, fault.Invalid("the service %s needs the secret %s: %w", service, use.Source, err)
+			}
 			credentials.Secrets = append(credentials.Secrets, joinFields("id="+use.id(), "src="+secret.File))
 			continue
 		}

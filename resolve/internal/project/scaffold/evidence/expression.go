@@ -3,6 +3,7 @@ package evidence
 import (
 	"maps"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -66,21 +67,51 @@ func (s scope) expandAll(texts map[string]string) map[string]string {
 	return expanded
 }
 
-// evaluate knows paths, texts in quotes, and || between those.
+// evaluate knows paths and texts in quotes, with ==, !=, && and || between them. It knows no function.
 func (s scope) evaluate(expression string) string {
+	var value string
 	for choice := range strings.SplitSeq(expression, "||") {
-		choice = strings.TrimSpace(choice)
-		value, known := s[strings.Replace(choice, "github.event.inputs.", "inputs.", 1)]
-		if strings.Count(choice, "'") == 2 && strings.HasPrefix(choice, "'") && strings.HasSuffix(choice, "'") {
-			value = strings.Trim(choice, "'")
-			known = true
+		for condition := range strings.SplitSeq(choice, "&&") {
+			if value = s.compare(condition); !isTrue(value) || !IsKnown(value) {
+				break
+			}
 		}
-		if !known {
-			return Unknown
-		}
-		if value != "" {
-			return value
+		if isTrue(value) {
+			break
 		}
 	}
-	return ""
+	return value
+}
+
+func isTrue(value string) bool {
+	return value != "" && value != "false"
+}
+
+func (s scope) compare(expression string) string {
+	for operator, whenEqual := range map[string]bool{"==": true, "!=": false} {
+		left, right, found := strings.Cut(expression, operator)
+		if !found {
+			continue
+		}
+		a, b := s.operand(left), s.operand(right)
+		if !IsKnown(a + b) {
+			return Unknown
+		}
+		return strconv.FormatBool(strings.EqualFold(a, b) == whenEqual)
+	}
+	return s.operand(expression)
+}
+
+func (s scope) operand(text string) string {
+	text = strings.TrimSpace(text)
+	if strings.Count(text, "'") == 2 && strings.HasPrefix(text, "'") && strings.HasSuffix(text, "'") {
+		return strings.Trim(text, "'")
+	}
+	if text == "true" || text == "false" {
+		return text
+	}
+	if value, known := s[strings.Replace(text, "github.event.inputs.", "inputs.", 1)]; known {
+		return value
+	}
+	return Unknown
 }

@@ -56,7 +56,9 @@ func ParseFlags(args []string) Flags {
 			continue
 		}
 		flag, value, joined := strings.Cut(word, "=")
-		if !joined && !slices.Contains(switches, flag) && len(args) > 0 {
+		// A flag has no value if that came from a variable which was empty.
+		hasValue := len(args) > 0 && !strings.HasPrefix(args[0], "--")
+		if !joined && !slices.Contains(switches, flag) && hasValue {
 			value = args[0]
 			args = args[1:]
 		}

@@ -158,6 +158,7 @@ func (s *shell) config(words []*syntax.Word) *expand.Config {
 			}
 			return Unknown
 		}),
+		ProcSubst: func(*syntax.ProcSubst) (string, error) { return Unknown, nil },
 		CmdSubst: func(out io.Writer, substitution *syntax.CmdSubst) error {
 			_, err := io.WriteString(out, s.output(substitution))
 			return err
