@@ -14,7 +14,7 @@ linters:
         - pattern: ^registry\.Client\.(Tag|Delete)$
           pkg: ^github\.com/imgkey/imgkey/cache/registry$
           msg: only package published writes or deletes a tag
-    # Data flows down docs/how-it-works/architecture.md's tables, and imports point up them.
+    # What each package must not know: see docs/how-it-works/architecture.md.
     depguard:
       rules:
         dockerctx:

@@ -2,19 +2,27 @@ package build
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
 
 // Step is what a builder has said of one instruction.
 type Step struct {
-	Place       string // as BuildKit has it, such as "toolchain 2/5"
+	Stage       string // as BuildKit names it, which for the only stage is nothing
+	Number, Of  int    // within the stage
 	Instruction string // its first word
 	Took        time.Duration
 	Reused      bool
+}
+
+// Place returns a name such as "toolchain 2/5".
+func (s Step) Place() string {
+	return strings.TrimSpace(fmt.Sprintf("%s %d/%d", s.Stage, s.Number, s.Of))
 }
 
 // progress reads the steps from a builder's plain log.
@@ -22,6 +30,8 @@ type progress struct {
 	partial []byte
 	steps   []Step
 	byID    map[string]int // of BuildKit's vertex, an index of steps
+	// podmanBegan is when the latest step began, if the builder is Podman, which prints no times.
+	podmanBegan time.Time
 	// failedRun means that a command of the Dockerfile has failed, as opposed to the builder.
 	failedRun bool
 	last      []byte // the end of the log
@@ -33,9 +43,9 @@ const (
 )
 
 var patterns = sync.OnceValue(func() (p struct{ start, end, podmanStart, runFailed *regexp.Regexp }) {
-	p.start = regexp.MustCompile(`^#(\d+) \[(?:\w+/\S+ )?((?:\S+ +)? *\d+/\d+)\] (?:ONBUILD )?([A-Za-z]+)`)
+	p.start = regexp.MustCompile(`^#(\d+) \[(?:\w+/\S+ )?(?:(\S+) +)? *(\d+)/(\d+)\] (?:ONBUILD )?([A-Za-z]+)`)
 	p.end = regexp.MustCompile(`^#(\d+) (CACHED|DONE ([\d.]+)s|extracting |sha256:)`)
-	p.podmanStart = regexp.MustCompile(`^(?:\[\d+/\d+\] )?STEP (\d+/\d+): ([A-Za-z]+)`)
+	p.podmanStart = regexp.MustCompile(`^(?:\[(\d+)/\d+\] )?STEP (\d+)/(\d+): ([A-Za-z]+)`)
 	p.runFailed = regexp.MustCompile(`^#\d+ ERROR: .*(did not complete successfully|executor failed running)`)
 	return p
 })
@@ -57,19 +67,43 @@ func (p *progress) Write(data []byte) (int, error) {
 
 func (p *progress) read(line string) {
 	if match := patterns().start.FindStringSubmatch(line); match != nil {
-		p.begin(match[1], match[2], match[3])
+		p.begin(match[1], newStep(match[2], match[3], match[4], match[5]))
 	} else if match := patterns().podmanStart.FindStringSubmatch(line); match != nil {
-		p.begin(strconv.Itoa(len(p.steps)), match[1], match[2])
+		p.beginPodman(newStep(podmanStage(match[1]), match[2], match[3], match[4]))
 	} else if match := patterns().end.FindStringSubmatch(line); match != nil {
 		p.end(match[1], match[3])
 	} else if bytes.HasPrefix(p.partial, []byte("--> Using cache")) {
 		p.end(strconv.Itoa(len(p.steps)-1), "")
+	} else if bytes.HasPrefix(p.partial, []byte("--> ")) && !p.podmanBegan.IsZero() {
+		p.steps[len(p.steps)-1].Took = time.Since(p.podmanBegan)
 	}
 	p.failedRun = p.failedRun || patterns().runFailed.MatchString(line)
 }
 
+// newStep takes numbers that a pattern has matched.
+func newStep(stage, number, of, instruction string) Step {
+	step := Step{Stage: stage, Instruction: strings.ToUpper(instruction)}
+	step.Number, _ = strconv.Atoi(number)
+	step.Of, _ = strconv.Atoi(of)
+	return step
+}
+
+// podmanStage gives a stage that Podman counts from 1 the name that BuildKit has for it.
+func podmanStage(number string) string {
+	n, err := strconv.Atoi(number)
+	if err != nil {
+		return ""
+	}
+	return "stage-" + strconv.Itoa(n-1)
+}
+
+func (p *progress) beginPodman(step Step) {
+	p.podmanBegan = time.Now()
+	p.begin(strconv.Itoa(len(p.steps)), step)
+}
+
 // begin may be called again for a step, since BuildKit repeats its name whenever it returns to it.
-func (p *progress) begin(id, place, instruction string) {
+func (p *progress) begin(id string, step Step) {
 	if _, known := p.byID[id]; known {
 		return
 	}
@@ -77,10 +111,7 @@ func (p *progress) begin(id, place, instruction string) {
 		p.byID = map[string]int{}
 	}
 	p.byID[id] = len(p.steps)
-	p.steps = append(p.steps, Step{
-		Place:       string(bytes.Join(bytes.Fields([]byte(place)), []byte(" "))),
-		Instruction: string(bytes.ToUpper([]byte(instruction))),
-	})
+	p.steps = append(p.steps, step)
 }
 
 // end takes the seconds that a step took, or nothing for one that was found in a cache.

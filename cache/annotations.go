@@ -29,6 +29,7 @@ const (
 	annotationRefreshed   = "imgkey.refreshed"
 	annotationOldestStep  = "imgkey.oldest-step"
 	annotationTiming      = "imgkey.timing"
+	annotationBy          = "imgkey.by"
 	annotationBranch      = "imgkey.branch"
 	annotationBaseArgs    = "imgkey.base-args"
 	annotationSource      = "org.opencontainers.image.source"
@@ -77,6 +78,7 @@ func ReadMetaWithoutInputs(annotations map[string]string) Meta {
 		FromCommit:  annotations[annotationFromCommit] == "true",
 		Inheritable: annotations[annotationInheritable] == "true",
 		Labels:      annotations[annotationLabels],
+		By:          annotations[annotationBy],
 		Branch:      annotations[annotationBranch],
 	}
 	meta.Published, _ = time.Parse(time.RFC3339, standard(annotationCreated))
@@ -105,6 +107,7 @@ func (m Meta) Annotations() map[string]string {
 		annotationInputs:     text(json.Marshal(m.Inputs)),
 		annotationSteps:      strings.Join(m.Steps, " "),
 		annotationLabels:     m.Labels,
+		annotationBy:         m.By,
 		annotationBranch:     m.Branch,
 		annotationAliases:    text(json.Marshal(m.Aliases)),
 		annotationGenerated:  text(json.Marshal(m.Generated)),

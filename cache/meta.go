@@ -39,6 +39,8 @@ type Meta struct {
 	OldestStep time.Time `json:"oldestStep,omitzero"`
 	// Timing is how long its build took.
 	Timing Timing `json:"timing,omitzero"`
+	// By is who built it: the account that started the CI job, or else git's user name.
+	By string `json:"by,omitempty"`
 	// Branch is the one that it was published from.
 	Branch string `json:"branch,omitempty"`
 	// BaseArgs names the args that a base's ONBUILD declares, and that are not in the key. None of them had a value.
@@ -70,6 +72,7 @@ func (m Meta) WithBuildOf(made Meta) Meta {
 	m.Refreshed = made.Refreshed
 	m.OldestStep = made.OldestStep
 	m.Timing = made.Timing
+	m.By = made.By
 	m.BaseArgs = made.BaseArgs
 	return m
 }
@@ -78,6 +81,8 @@ func (m Meta) WithBuildOf(made Meta) Meta {
 type Timing struct {
 	Seconds float64      `json:"seconds"`
 	Steps   []StepTiming `json:"steps,omitempty"`
+	// Warm means that it was given an earlier image to take steps from.
+	Warm bool `json:"warm,omitempty"`
 }
 
 // Reused counts the steps that came from a cache, and all that could have.
@@ -99,6 +104,8 @@ type StepTiming struct {
 	Instruction string  `json:"is"`
 	Seconds     float64 `json:"seconds,omitempty"`
 	Reused      bool    `json:"reused,omitempty"`
+	// FromEnd is its entry in the image's history, in which the last is 1. A step of another stage has none.
+	FromEnd int `json:"fromEnd,omitempty"`
 }
 
 // MayBeInherited reports whether later images may reuse this one's layers. An image of the first release did not

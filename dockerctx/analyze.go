@@ -32,17 +32,18 @@ const (
 // It does not keep the Dockerfile's syntax tree, because a matrix holds thousands of analyses.
 type Analysis struct {
 	Directives   []Words
-	Instructions []Words  // of the stages that the target reaches, which are renumbered from 0
-	Target       int      // the target's number among those stages
-	Args         []Arg    // sorted by name
-	Bases        []string // every outside image that is read
-	Starts       []string // the bases and named contexts that a FROM names
-	Frontend     string   // the image that `# syntax` names
-	Contexts     []string // the named contexts that are read
-	Root         string   // the base or named context that the target is built on; empty for scratch
-	Unkeyed      []string // those of Options.Unkeyed that the build uses
-	Runs         int      // the RUN steps whose layers are in the image
-	Notes        []string // where the analysis had to count more files or stages, and what it cannot pin
+	Instructions []Words     // of the stages that the target reaches, which are renumbered from 0
+	Target       int         // the target's number among those stages
+	Args         []Arg       // sorted by name
+	Bases        []string    // every outside image that is read
+	Starts       []string    // the bases and named contexts that a FROM names
+	Frontend     string      // the image that `# syntax` names
+	Contexts     []string    // the named contexts that are read
+	Root         string      // the base or named context that the target is built on; empty for scratch
+	Unkeyed      []string    // those of Options.Unkeyed that the build uses
+	Runs         int         // the RUN steps whose layers are in the image
+	Chain        []StageName // the stages whose layers are in the image, the lowest first
+	Notes        []string    // where the analysis had to count more files or stages, and what it cannot pin
 
 	Platforms   map[string]string // of the bases whose FROM has --platform; it may be BuildersPlatform
 	Dockerfile  []byte            // for the builder, with the other stages emptied
@@ -163,6 +164,7 @@ func (a *analyzer) finish(target *stage) {
 	result.Instructions = canonicalInstructions(a.file.stages, numbers)
 	result.Target = numbers[target]
 	result.Runs = target.runs()
+	result.Chain = target.chain()
 	result.Args = a.usedArgs()
 	result.Bases = sortedSet(result.Bases)
 	result.Starts = sortedSet(result.Starts)

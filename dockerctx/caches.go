@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
@@ -107,6 +108,25 @@ func (s *stage) outsideBase() string {
 		return base
 	}
 	return ""
+}
+
+// StageName is a stage's own name, if it has one, and its position in the file.
+type StageName struct {
+	Name  string
+	Index int
+}
+
+// Is reports whether a builder's log means this stage. The log gives the only stage no name.
+func (n StageName) Is(logged string) bool {
+	return logged == "" || logged == n.Name || logged == "stage-"+strconv.Itoa(n.Index)
+}
+
+// chain returns the stages that s is built on, and then s.
+func (s *stage) chain() []StageName {
+	if s == nil {
+		return nil
+	}
+	return append(s.parent.chain(), StageName{Name: s.Name, Index: s.index})
 }
 
 // runs counts the RUN steps of a stage, and of those that it is built on.

@@ -47,7 +47,10 @@ func describeName(name string) string {
 	label, rest, _ := strings.Cut(name, " ")
 	switch Label(label) {
 	case File, Input:
-		return strings.TrimSuffix(rest, "/.")
+		if folder, isFolder := strings.CutSuffix(rest, "/."); isFolder {
+			return folder + "/"
+		}
+		return rest
 	case Instruction:
 		return "Dockerfile"
 	default:

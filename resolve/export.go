@@ -37,7 +37,10 @@ func (r *Resolver) ExportArchive(ctx context.Context, name, path string) (Result
 	})
 }
 
-func (r *Resolver) export(ctx context.Context, name string, write func(target.Target, artifact.Artifact) (string, error)) (Result, error) {
+// An exporter writes an image somewhere, and returns its digest.
+type exporter func(target.Target, artifact.Artifact) (string, error)
+
+func (r *Resolver) export(ctx context.Context, name string, write exporter) (Result, error) {
 	t, err := r.one(ctx, name)
 	if err != nil {
 		return Result{}, err
@@ -91,8 +94,11 @@ func (r *Resolver) importImage(ctx context.Context, path string, ref cache.Ref, 
 	if meta.Key == "" || ref.Tag == "" {
 		return Result{}, fault.Invalid("%s holds an image that records no key: %s", path, remedy)
 	}
-	if _, err := reference.Parse(ref.String()); err != nil || ref.IsDigest() || digest.Digest(meta.Key).Validate() != nil {
-		return Result{}, fault.Invalid("%s names its image %q with the key %q, which cannot be: %s", path, ref, meta.Key, remedy)
+	_, nameErr := reference.Parse(ref.String())
+	keyErr := digest.Digest(meta.Key).Validate()
+	if nameErr != nil || keyErr != nil || ref.IsDigest() {
+		return Result{}, fault.Invalid("%s names its image %q with the key %q, which cannot be: %s",
+			path, ref, meta.Key, remedy)
 	}
 	t := target.Target{Name: filepath.Base(ref.Repo), Variant: meta.Variant, Key: meta.Key, Ref: ref}
 	found, err := place.Store{Machine: r.machine}.Put(ctx, t, artifact.Read(image), flow.KeepFirst)

@@ -108,7 +108,8 @@ func (r *Resolver) one(ctx context.Context, name string) (target.Target, error) 
 		return target.Target{}, err
 	}
 	if len(ids) > 1 {
-		return target.Target{}, fault.Invalid("this takes one image, and there are %d: name one, such as %s", len(ids), ids[0])
+		const several = "this takes one image, and there are %d: name one, such as %s"
+		return target.Target{}, fault.Invalid(several, len(ids), ids[0])
 	}
 	targets, err := r.targets(ctx, names...)
 	if err != nil {

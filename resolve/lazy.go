@@ -63,7 +63,7 @@ func (r *Resolver) mount(ctx context.Context, t target.Target, job lazyJob) (*mo
 	}
 	if !lazy.IsPrepared(manifest) {
 		return nil, Result{}, errors.New("its layers have no tables of contents: " +
-			"set `lazy: true` on it in imgkey.yaml, and resolve it")
+			"set `lazy: true` on it in imgkey.yaml, and resolve it with no tree-hash tag")
 	}
 	visit, err := mount.Attach(ctx, r.machine.Dir, r.mountRequest(ctx, t, image, manifest, job), r.lazy.Sudo)
 	if err != nil {

@@ -3,6 +3,7 @@ package resolve
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -21,7 +22,18 @@ func (r *Resolver) misses() miss.Explainer {
 }
 
 func (r *Resolver) explainMiss(ctx context.Context, t target.Target) {
-	r.log.Infof("%s: miss; %s", t.ID(), r.misses().Why(ctx, t))
+	reason := r.misses().Why(ctx, t)
+	r.reasons.byRef.Store(t.Ref, reason)
+	r.log.Infof("%s: miss; %s", t.ID(), reason)
+}
+
+// reasons keeps why each target missed. Misses are explained side by side.
+type reasons struct{ byRef sync.Map }
+
+func (r *reasons) of(t target.Target) string {
+	stored, _ := r.byRef.Load(t.Ref)
+	reason, _ := stored.(string)
+	return reason
 }
 
 // explainAbsence turns "not found", for a command that does not build, into a miss with its reason.
@@ -39,6 +51,7 @@ func (r *Resolver) explainAbsence(ctx context.Context, t target.Target, err erro
 			"take the commit's image with --at HEAD, or build this one with `imgkey resolve --no-push` "+
 			"or `imgkey run --build`", edits)
 	}
-	return fault.Miss("%s does not exist; %s\nbuild it with `imgkey resolve`, or take another commit's image with --at REV",
+	return fault.Miss("%s does not exist; %s\n"+
+		"build it with `imgkey resolve`, or take another commit's image with --at REV",
 		t.Ref, r.misses().Why(ctx, t))
 }

@@ -135,7 +135,9 @@ func (r *Resolver) lookUp(ctx context.Context, t target.Target, refresh flow.Ref
 
 // byPlatform returns a row for each platform that is missing. An image that only lacks its index keeps one, whose job
 // joins the parts.
-func (r *Resolver) byPlatform(ctx context.Context, t target.Target, row Planned, refresh flow.Refresh) ([]Planned, error) {
+func (r *Resolver) byPlatform(
+	ctx context.Context, t target.Target, row Planned, refresh flow.Refresh,
+) ([]Planned, error) {
 	var rows []Planned
 	for _, platform := range t.Platforms() {
 		row.Platform = platform

@@ -91,6 +91,7 @@ func (r *Resolver) Resolve(ctx context.Context, request Request) ([]Result, erro
 		}
 		if i < len(asked) && (err == nil || result.Status == Miss) {
 			results = append(results, result)
+			r.resolved[t.ID()] = resolvedTarget{Target: t, onlyHere: !r.publishes(request) || request.KeepPublished}
 		}
 	}
 	if ctx.Err() != nil {

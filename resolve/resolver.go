@@ -74,6 +74,8 @@ type Resolver struct {
 	lazy         LazyOptions
 	leaseTimeout time.Duration
 	said         map[string]bool
+	resolved     map[string]resolvedTarget // by ID
+	reasons      *reasons
 	close        func()
 }
 
@@ -92,6 +94,8 @@ func Open(ctx context.Context, options Options) (*Resolver, error) {
 		lazy:         options.Lazy,
 		leaseTimeout: options.LeaseTimeout,
 		said:         map[string]bool{},
+		resolved:     map[string]resolvedTarget{},
+		reasons:      &reasons{},
 		close:        func() {},
 	}
 	cacheDir, err := cachedir.Open(options.CacheDir, r.log)

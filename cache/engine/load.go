@@ -72,14 +72,22 @@ func (e *Engine) sendArchive(ctx context.Context, archive io.Reader) error {
 		return err
 	}
 	defer reply.Close()
-	return errorInReply(reply)
+	return readReply(reply, func(layerStatus) {})
 }
 
-// errorInReply reads the progress messages of a load or a pull, which report a failure after a 200 OK.
-func errorInReply(reply io.Reader) error {
+// layerStatus is a message of the engine about one layer.
+type layerStatus struct {
+	ID             string // the start of its digest
+	Status         string
+	ProgressDetail struct{ Current, Total int64 }
+}
+
+// readReply reads the progress messages of a load or a pull, which report a failure after a 200 OK.
+func readReply(reply io.Reader, tell func(layerStatus)) error {
 	messages := json.NewDecoder(reply)
 	for {
 		var message struct {
+			layerStatus
 			ErrorDetail struct{ Message string }
 		}
 		err := messages.Decode(&message)
@@ -92,6 +100,7 @@ func errorInReply(reply io.Reader) error {
 		if message.ErrorDetail.Message != "" {
 			return errors.New("the engine says: " + message.ErrorDetail.Message)
 		}
+		tell(message.layerStatus)
 	}
 }
 

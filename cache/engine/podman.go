@@ -26,10 +26,10 @@ func (e *Engine) receiveInPodman(ctx context.Context, ref cache.Ref, image *cach
 	diffIDs := config.RootFS.DiffIDs
 	held := e.mostLayersInCommon(ctx, diffIDs)
 
-	err = e.pullThroughRelay(ctx, ref, listingAsPlain(image, diffIDs[:held]))
+	err = e.pullThroughRelay(ctx, ref, listingAsPlain(image, diffIDs[:held]), nil)
 	if errors.Is(err, errLayerRefused) {
 		// Podman has lost a layer since we looked, or does not know it by its diff ID.
-		err = e.pullThroughRelay(ctx, ref, image)
+		err = e.pullThroughRelay(ctx, ref, image, nil)
 	}
 	if errors.Is(err, errRelayUnreachable) {
 		return e.Load(ctx, ref, image, dir)

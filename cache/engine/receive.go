@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/moby/moby/client"
 
@@ -17,12 +18,14 @@ var (
 )
 
 // Receive puts one manifest in the engine and tags it. It avoids reading the layers that the engine has.
-// Scratch files go in dir.
+// Scratch files go in dir. It tells unpacked what share of the image is ready, whenever the engine says.
 //
 // The engine pulls the image from a relay, so that it unpacks each layer while the next are arriving. It gets an
 // archive instead if it cannot reach this machine's loopback, as a remote engine or Docker Desktop's cannot, or if
 // its pull would fetch layers that it has.
-func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image, dir string) error {
+func (e *Engine) Receive(
+	ctx context.Context, ref cache.Ref, image *cache.Image, dir string, unpacked func(share float64),
+) error {
 	image, err := withConfigInMemory(ctx, image)
 	if err != nil {
 		return err
@@ -39,7 +42,8 @@ func (e *Engine) Receive(ctx context.Context, ref cache.Ref, image *cache.Image,
 	if err != nil {
 		return err
 	}
-	err = e.pullThroughRelay(ctx, ref, refusingLayers(served, layersToRefuse(image.Layers, held)))
+	served = refusingLayers(served, layersToRefuse(image.Layers, held))
+	err = e.pullThroughRelay(ctx, ref, served, followUnpacking(served.Layers, unpacked))
 	if errors.Is(err, errRelayUnreachable) || errors.Is(err, errLayerRefused) {
 		return e.loadAbove(ctx, ref, image, held, dir)
 	}
@@ -72,7 +76,32 @@ func refuseLayer(context.Context) (io.ReadCloser, error) {
 	return nil, errLayerRefused
 }
 
-func (e *Engine) pullThroughRelay(ctx context.Context, ref cache.Ref, image *cache.Image) error {
+// followUnpacking weighs each layer by its size. containerd's store speaks only of whole layers.
+func followUnpacking(layers []cache.Blob, unpacked func(share float64)) func(layerStatus) {
+	ready := make([]float64, len(layers))
+	return func(message layerStatus) {
+		var done, all float64
+		for i, layer := range layers {
+			switch {
+			case message.ID == "" || !strings.HasPrefix(layer.Digest.Hex, message.ID):
+			case message.Status == "Pull complete" || message.Status == "Already exists":
+				ready[i] = 1
+			case message.Status == "Extracting" && message.ProgressDetail.Total > 0:
+				ready[i] = float64(message.ProgressDetail.Current) / float64(message.ProgressDetail.Total)
+			}
+			weight := float64(max(layer.Size, 1))
+			done += ready[i] * weight
+			all += weight
+		}
+		if done > 0 {
+			unpacked(done / all)
+		}
+	}
+}
+
+func (e *Engine) pullThroughRelay(
+	ctx context.Context, ref cache.Ref, image *cache.Image, tell func(layerStatus),
+) error {
 	pullCtx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	relay, err := startRelay(pullCtx, image, abort)
@@ -82,7 +111,7 @@ func (e *Engine) pullThroughRelay(ctx context.Context, ref cache.Ref, image *cac
 	defer relay.close()
 	defer e.Remove(ctx, relay.ref) //nolint:errcheck // Prune removes a tag that is left.
 
-	err = e.pull(pullCtx, relay.ref)
+	err = e.pull(pullCtx, relay.ref, tell)
 	switch {
 	case pullCtx.Err() != nil:
 		return context.Cause(pullCtx)
@@ -95,7 +124,7 @@ func (e *Engine) pullThroughRelay(ctx context.Context, ref cache.Ref, image *cac
 }
 
 // pull has the engine pull from a registry on loopback.
-func (e *Engine) pull(ctx context.Context, ref string) error {
+func (e *Engine) pull(ctx context.Context, ref string, tell func(layerStatus)) error {
 	if e.podman {
 		return pullWithPodman(ctx, ref)
 	}
@@ -104,5 +133,5 @@ func (e *Engine) pull(ctx context.Context, ref string) error {
 		return err
 	}
 	defer reply.Close()
-	return errorInReply(reply)
+	return readReply(reply, tell)
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/imgkey/imgkey/hashing"
 )
 
-// Where tags are immutable a holder cannot rewrite its lease. It shows that it lives by pulses: new tags that start alike.
+// Where tags are immutable a holder cannot rewrite its lease. It shows that it is alive with pulses instead, which are
+// new tags with a common prefix.
 
 func (l *Lease) pulsePrefix(holder string) string {
 	return cache.Tag{Kind: cache.LeaseTag, ID: hashing.Key(hashing.Text(holder)).Hex()[:32]}.String()

@@ -57,6 +57,9 @@ func (b builtImage) configFor(diffIDs []v1.Hash, baseLayers int) ([]byte, error)
 	return json.Marshal(fields)
 }
 
+// PackedStep starts the history's entry for a layer that was packed here, and not made by a step of the build.
+const PackedStep = "imgkey layer "
+
 // rewriteHistory returns a history that fits diffIDs: the base's steps, then a step for each further layer,
 // then the build's own steps, marked as having no layer.
 func rewriteHistory(built []v1.History, diffIDs []v1.Hash, baseLayers int) []v1.History {
@@ -76,7 +79,7 @@ func rewriteHistory(built []v1.History, diffIDs []v1.Hash, baseLayers int) []v1.
 	for _, diffID := range diffIDs[described:] {
 		history = append(history, v1.History{
 			Created:   v1.Time{Time: epoch},
-			CreatedBy: "imgkey layer " + diffID.String(),
+			CreatedBy: PackedStep + diffID.String(),
 		})
 	}
 	return append(history, buildSteps...)

@@ -67,6 +67,11 @@ func (l *List) Each(visit func(name string, size int64, signature string)) {
 	}
 }
 
+// UnusedSize returns the size of the files in the image's layers that deltas have deleted or replaced.
+func (l *List) UnusedSize() int64 {
+	return l.unusedSize
+}
+
 // Blob returns the list in its stored form.
 func (l *List) Blob() (cache.Blob, error) {
 	var compressed bytes.Buffer

@@ -52,6 +52,7 @@ type Client struct {
 	hosts      sync.Map // of *host, by name
 	sessions   sync.Map // of *http.Client, by repository and scopes
 	redirects  sync.Map // of the URL that a blob was last read from, by its repository and path
+	uploaded   sync.Map // has REPO@DIGEST for each blob that this client has sent
 	handshakes singleflight.Group
 }
 

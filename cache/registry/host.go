@@ -63,7 +63,9 @@ func newHost(registry name.Registry, options Options) *host {
 	}
 
 	h.sessionTransport = h.guard
-	isTier := slices.ContainsFunc(options.Others, func(other string) bool { return strings.HasPrefix(other+"/", hostname+"/") })
+	isTier := slices.ContainsFunc(options.Others, func(other string) bool {
+		return strings.HasPrefix(other+"/", hostname+"/")
+	})
 	if isOwn || isTier {
 		h.sessionTransport = &privateRealm{inner: h.guard}
 	}

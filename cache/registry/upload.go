@@ -24,11 +24,26 @@ func (c *Client) mountOrUpload(ctx context.Context, repo string, blob cache.Blob
 	}
 
 	err = c.finishUpload(ctx, repo, started.location, blob)
-	if err == nil || IsDenied(err) || status(err) == http.StatusRequestEntityTooLarge {
+	if err == nil {
+		c.uploaded.Store(repo+"@"+blob.Digest.String(), true)
+		return nil
+	}
+	if IsDenied(err) || status(err) == http.StatusRequestEntityTooLarge {
 		return err
 	}
 	// The upload's session was lost, or its bytes were corrupted on the way. A new upload may do better.
 	return transientError{withoutNotFound(err)}
+}
+
+// Uploaded returns the size of those blobs that this client has sent to a repository, and not found or mounted there.
+func (c *Client) Uploaded(repo string, blobs []cache.Blob) int64 {
+	var size int64
+	for _, blob := range blobs {
+		if _, sent := c.uploaded.Load(repo + "@" + blob.Digest.String()); sent {
+			size += blob.Size
+		}
+	}
+	return size
 }
 
 // startUpload mounts a blob if it can, and then the status is 201. Otherwise the status is 202, and the

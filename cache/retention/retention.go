@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/docker/go-units"
 )
 
 // Item is something that takes up space, such as an image.
@@ -40,8 +38,10 @@ func (item Item) Size() int64 {
 // Limits are the rules that need no knowledge of checkouts. Zero means no such rule.
 type Limits struct {
 	OlderThan time.Duration
-	KeepLast  int
-	MaxSize   int64
+	// AgeText is OlderThan as the user wrote it.
+	AgeText  string
+	KeepLast int
+	MaxSize  int64
 }
 
 // Verdict says whether an item is deleted, and why.
@@ -131,7 +131,7 @@ func (limits Limits) reasonToDelete(item Item, now time.Time) string {
 	case item.Drop != "":
 		return item.Drop
 	case limits.OlderThan > 0 && now.Sub(item.Time) > limits.OlderThan:
-		return "older than " + units.HumanDuration(limits.OlderThan)
+		return "older than " + limits.AgeText
 	case limits.OlderThan == 0 && limits.MaxSize == 0 && !item.LimitsOnly:
 		return "no rule keeps it"
 	default:

@@ -33,6 +33,7 @@ func actionCommand() *cli.Command {
 		Description: "It reads the inputs of action.yml from INPUT_* variables." +
 			example("INPUT_DOCKER_IMAGE_NAME=ci imgkey action"),
 		Flags: withProjectFlags(withLazyFlags(
+			buildCacheFlag(),
 			leaseTimeoutFlag(),
 			noBuilderPushFlag(),
 			retryDelayFlag(),
@@ -92,14 +93,13 @@ func withProjectInputs(options resolve.Options, inputs actionInputs) resolve.Opt
 // withImageInputs lays over the options those inputs that say how an image of this repository is built and named.
 func withImageInputs(options resolve.Options, inputs actionInputs, hasConfig bool) resolve.Options {
 	options.KeyMode = cmp.Or(inputs.keyMode, options.KeyMode)
-	options.Flags.BuildCache = inputs.buildCache
+	options.Flags.BuildCache = cmp.Or(inputs.buildCache, options.Flags.BuildCache)
 	options.Flags.Inputs = append(options.Flags.Inputs, inputs.inputs...)
 	if !hasConfig {
 		options.Flags.Context = inputs.buildDir
 		options.Flags.Script = inputs.scriptPath()
 		// With no config, nothing else could ask for the layers that a lazy start needs.
 		options.Flags.Lazy = inputs.pullLazily || inputs.container && inputs.lazy
-
 	}
 	if inputs.registry != "" {
 		options.Registry = strings.TrimSuffix(inputs.registry+"/"+inputs.repoName, "/")

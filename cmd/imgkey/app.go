@@ -57,6 +57,7 @@ func commands() []*cli.Command {
 			keyCommand(),
 			explainCommand(),
 			planCommand(),
+			inspectCommand(),
 			diffCommand(),
 		),
 		commandGroup("Look after the cache:",

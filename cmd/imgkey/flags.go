@@ -18,10 +18,15 @@ const (
 	imageGroup    = "The image, with no config or on top of it:"
 	builderGroup  = "The build, outside the key:"
 	outputGroup   = "Output:"
+	lazyGroup     = "Lazy images:"
+	waitingGroup  = "Waiting and retrying:"
 )
 
 // sharedGroups are the headings of the flags that most commands have, in the order of the help.
-var sharedGroups = []string{placeGroup, registryGroup, imageGroup, builderGroup, outputGroup}
+var sharedGroups = []string{outputGroup, placeGroup, registryGroup, imageGroup, builderGroup}
+
+// rareGroups are the headings of a command's own flags that few people need. Help lists them last.
+var rareGroups = []string{lazyGroup, waitingGroup}
 
 // stringFlag returns a flag with one value. In usage, the word in backquotes names the value.
 func stringFlag(group, name, usage string, env ...string) *cli.StringFlag {
@@ -118,8 +123,7 @@ func imageFlags() []cli.Flag {
 // builderFlags returns the flags of `docker build` that are outside the key.
 func builderFlags() []cli.Flag {
 	return []cli.Flag{
-		stringFlag(builderGroup, "build-cache",
-			"share `WHAT` between builds: steps, all (stages and cache mounts too) or off", "IMGKEY_BUILD_CACHE"),
+		buildCacheFlag(),
 		listFlag(builderGroup, "secret", "give the build the secret `id=ID,src=PATH` or id=ID,env=NAME"),
 		listFlag(builderGroup, "ssh", "give the build an SSH agent or key, as `ID[=PATH]`"),
 		stringFlag(builderGroup, "network", "run the build's steps on the network `MODE`"),
@@ -149,16 +153,21 @@ func withLazyFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		boolFlag(ownGroup, "sudo",
 			"if you are not root, start the process that serves a lazy image through sudo", "IMGKEY_SUDO"),
-		stringFlag(ownGroup, "lazy-cache-size",
+		stringFlag(lazyGroup, "lazy-cache-size",
 			"keep at most `SIZE` of lazy images on disk (default: 50GB)", "IMGKEY_LAZY_CACHE_SIZE"),
 		&cli.DurationFlag{
-			Category: ownGroup,
+			Category: lazyGroup,
 			Name:     "lazy-idle",
 			Usage:    "remove a lazy image once no container has used it for `DURATION`",
 			Value:    resolve.DefaultLazyIdle,
 			EnvVars:  []string{"IMGKEY_LAZY_IDLE"},
 		},
 	)
+}
+
+func buildCacheFlag() cli.Flag {
+	return stringFlag(builderGroup, "build-cache",
+		"share `WHAT` between builds: steps, all (stages and cache mounts too) or off", "IMGKEY_BUILD_CACHE")
 }
 
 func maxAgeFlag() cli.Flag {
@@ -173,7 +182,7 @@ func noBuilderPushFlag() cli.Flag {
 
 func leaseTimeoutFlag() cli.Flag {
 	return &cli.DurationFlag{
-		Category: ownGroup,
+		Category: waitingGroup,
 		Name:     "lease-timeout",
 		Usage:    "let others take over once this builder has been silent for `DURATION`",
 		Value:    lease.DefaultTimeout,
@@ -183,7 +192,7 @@ func leaseTimeoutFlag() cli.Flag {
 
 func retryDelayFlag() cli.Flag {
 	return &cli.DurationFlag{
-		Category: ownGroup,
+		Category: waitingGroup,
 		Name:     "retry-delay",
 		Usage:    "wait `DURATION` between two runs of a build script",
 		Value:    resolve.DefaultRetryDelay,

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -54,7 +55,7 @@ func commandHelp(command *cli.Command) string {
 	fmt.Fprintf(&help, "Usage: %s\n\n", synopsis(command))
 	help.WriteString(formatDescription(sentence(command.Usage) + " " + command.Description))
 
-	for _, group := range append([]string{ownGroup}, sharedGroups...) {
+	for _, group := range slices.Concat([]string{ownGroup}, sharedGroups, rareGroups) {
 		flags := flagsIn(command, group)
 		if len(flags) == 0 {
 			continue

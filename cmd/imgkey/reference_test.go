@@ -48,7 +48,11 @@ func commandsPage() string {
 		fmt.Fprintf(&page, "```text\n%s\n```\n\n", synopsis(command))
 		page.WriteString(wrap("", sentence(command.Usage)+" "+description))
 		fmt.Fprintf(&page, "\nFor example: `%s`\n", example)
-		page.WriteString(flagTable(flagsIn(command, ownGroup)))
+		own := flagsIn(command, ownGroup)
+		for _, group := range rareGroups {
+			own = append(own, flagsIn(command, group)...)
+		}
+		page.WriteString(flagTable(own))
 	}
 
 	page.WriteString("\n## Shared flags\n\n")

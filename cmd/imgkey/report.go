@@ -15,19 +15,25 @@ import (
 // reportResolved reports the results of a resolve on standard output, to GitHub Actions and in the log.
 // These have different readers, so a failure of one does not hold back the others.
 func reportResolved(c *cli.Context, resolver *resolve.Resolver, results []resolve.Result) error {
-	printErr := printRefs(c, results)
-	actionsErr := reportResultsToActions(results)
+	summaries := summarize(c, resolver, results)
+	var printErr error
+	if c.Bool("json") {
+		printErr = printJSON(c.App.Writer, summaries)
+	} else {
+		printErr = printRefs(c, results)
+	}
+	actionsErr := reportResultsToActions(summaries)
 	refreshErr := reportRefreshes(c, resolver, results)
 	return errors.Join(printErr, actionsErr, refreshErr)
 }
 
 // reportResultsToActions sets the output `images`, which maps names to references. A single image has further outputs.
-func reportResultsToActions(results []resolve.Result) error {
+func reportResultsToActions(results []summarized) error {
 	refs := map[string]string{}
-	rows := [][]string{{"image", "status", "reference"}}
+	rows := [][]string{{"image", "status", "reference", "build"}}
 	for _, result := range results {
 		refs[result.Name] = result.Ref
-		rows = append(rows, []string{result.Name, string(result.Status), result.Ref})
+		rows = append(rows, []string{result.Name, string(result.Status), result.Ref, result.story()})
 	}
 	images, err := json.Marshal(refs)
 	if err != nil {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,10 @@ type Progress struct {
 	done     atomic.Int64 // bytes moved
 	total    atomic.Int64 // bytes expected
 	lastByte atomic.Int64 // the time.Duration from started to the latest byte
+
+	// rest is the work that goes on while no byte is left to move, and restDone the percentage of it that is done.
+	rest     atomic.Pointer[string]
+	restDone atomic.Int64
 
 	stop    chan struct{} // closed by End
 	stopped chan struct{} // closed once the display is gone
@@ -47,7 +52,7 @@ func (l *Log) Progress(title string) *Progress {
 
 func (p *Progress) showLines(log *Log, title string) {
 	p.every(lineInterval, func() {
-		if p.total.Load() > 0 {
+		if p.total.Load() > 0 || p.rest.Load() != nil {
 			log.Infof("%s: %s", title, p.figures())
 		}
 	})
@@ -80,7 +85,24 @@ func (p *Progress) every(interval time.Duration, show func()) {
 }
 
 func (p *Progress) figures() string {
-	return Size(p.done.Load()) + " of " + Size(p.total.Load()) + ", " + p.Rate()
+	done, total, rest := p.done.Load(), p.total.Load(), p.rest.Load()
+	if done < total || rest == nil {
+		return Size(done) + " of " + Size(total) + ", " + p.Rate()
+	}
+	if percent := p.restDone.Load(); percent > 0 {
+		return fmt.Sprintf("%s, %d%% done", *rest, percent)
+	}
+	return *rest
+}
+
+// Besides names the work that is shown while no byte is left to move, such as "unpacking".
+func (p *Progress) Besides(work string) {
+	p.rest.Store(&work)
+}
+
+// BesidesDone says what share of that work is done, from 0 to 1.
+func (p *Progress) BesidesDone(share float64) {
+	p.restDone.Store(int64(100 * share))
 }
 
 // Expect adds to the bytes that the transfer will move.

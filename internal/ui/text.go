@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,14 @@ func Abridge(items []string, separator string) string {
 // Age says how long ago something was, as in "3 days".
 func Age(since time.Time) string {
 	return strings.ToLower(units.HumanDuration(time.Since(since)))
+}
+
+// Seconds formats the length of a build or a step, as in "4.2s" or "12m5s".
+func Seconds(seconds float64) string {
+	if seconds < 10 {
+		return fmt.Sprintf("%.1fs", seconds)
+	}
+	return (time.Duration(math.Round(seconds)) * time.Second).String()
 }
 
 // Size formats a number of bytes for people, as in "1.23GB".

@@ -138,12 +138,14 @@ const (
 var guideCases = map[string][]func(t *testing.T, workflow testbed.Files){
 	"github-actions.md": {
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, oneImage)
 			h.push(workflow)
 			// The image has no git for the stand-in, so act copies the checkout into the job's container.
 			h.act("push", "--no-skip-checkout=false").OK().Prints(ranPytest)
 		},
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, "images: {a: {network: none}, b: {network: none, labels: {b: b}}}")
 			h.push(workflow)
 			h.act("push").OK()
@@ -152,6 +154,7 @@ var guideCases = map[string][]func(t *testing.T, workflow testbed.Files){
 	},
 	"multi-arch.md": {
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, "images: {ci: {platforms: [linux/amd64, linux/arm64]}}")
 			h.push(testbed.Files{".ci/docker/Dockerfile": "FROM scratch\nCOPY program /\n"})
 			h.push(workflow)
@@ -161,6 +164,7 @@ var guideCases = map[string][]func(t *testing.T, workflow testbed.Files){
 	},
 	"from-pytorch.md": {
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, "")
 			h.Git("rm", "-q", "imgkey.yaml")
 			h.push(testbed.Files{".ci/docker/build.sh": "#!/bin/sh\nshift\nexec docker build --network=none \"$@\" .\n"})
@@ -173,6 +177,7 @@ var guideCases = map[string][]func(t *testing.T, workflow testbed.Files){
 	},
 	"faster-starts.md": {
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, oneImage)
 			h.push(workflow)
 			h.act("push").OK().Prints(ranPytest)
@@ -180,6 +185,7 @@ var guideCases = map[string][]func(t *testing.T, workflow testbed.Files){
 			h.act("pull_request").OK().Prints(isLazy, ranPytest)
 		},
 		func(t *testing.T, workflow testbed.Files) {
+			t.Helper()
 			h := newHosted(t, oneImage)
 			h.push(workflow)
 			h.Imgkey("resolve").OK()

@@ -16,7 +16,7 @@ func TestAMissSaysWhyOnAFreshShallowClone(t *testing.T) {
 	m := project(t, files{"Dockerfile": scratch + "ARG CUDA_VERSION\nCOPY requirements.txt /\n"})
 	config := "registry: " + registry.Host + "\nimages: {ci: {include: [requirements.txt], args: {CUDA_VERSION: 12.1}}}"
 	m.Commit(files{"imgkey.yaml": config, "requirements.txt": "1"})
-	first := m.Imgkey("resolve", "--json").Exits(0, "no earlier image").Is("built")
+	first := m.Imgkey("resolve", "--json").Exits(0, "first build").Is("built")
 	m.Commit(files{"imgkey.yaml": strings.Replace(config, "12.1}", "12.4}", 1), "requirements.txt": "2"})
 
 	fresh, changes := shallowClone(t, m), []string{"arg CUDA_VERSION 12.1 → 12.4", "requirements.txt changed"}

@@ -34,7 +34,12 @@ func reader(t *testing.T, page, host, busybox string) *testbed.Machine {
 	case strings.Contains(page, "/guides/"):
 		files[".ci/docker/requirements.txt"], files["imgkey.yaml"] = "numpy\n", "images: {ci: {}}"
 	}
-	origin, m := testbed.NewMachine(t), testbed.NewMachine(t).With(testbed.SharedEngine(t))
+	origin, m := testbed.NewMachine(t), testbed.NewMachine(t)
+	if filepath.Base(page) == "tutorial.md" {
+		m.With(testbed.StartEngine(t, testbed.Docker26)) // Its first build must find no step in a cache.
+	} else {
+		m.With(testbed.SharedEngine(t))
+	}
 	m.Setenv("IMGKEY_LEASE_TIMEOUT", "1s")
 	if filepath.Base(page) != "tutorial.md" {
 		origin.Commit(files)

@@ -29,7 +29,10 @@ const counting = "COPY v /v\nRUN --mount=type=cache,target=/c echo -n $(ls /c) >
 type builder func(*testing.T, *testbed.Machine)
 
 func engine(kind testbed.EngineKind) builder {
-	return func(t *testing.T, m *testbed.Machine) { m.With(testbed.StartEngine(t, kind)) }
+	return func(t *testing.T, m *testbed.Machine) {
+		t.Helper()
+		m.With(testbed.StartEngine(t, kind))
+	}
 }
 
 func buildx(_ *testing.T, m *testbed.Machine) { m.StartBuildKit() }

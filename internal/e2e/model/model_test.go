@@ -61,7 +61,7 @@ func TestTheModelFindsFaultsThatArePutBack(t *testing.T) {
 			found: "a clean checkout needs",
 		},
 		"a hit leaves last alone": {
-			file:  "resolve/internal/place/publish/tags.go",
+			file:  "resolve/internal/place/publish/hit.go",
 			right: "return repo.AddTags(ctx, image, []string{ref.Tag})",
 			wrong: "return nil",
 			found: "last is behind",

@@ -19,7 +19,7 @@ func TestTwoProjectsOfOneRepositoryAreKeptApart(t *testing.T) {
 			part + "/imgkey.yaml": "images: {" + name + ": {}}", part + "/.ci/docker/" + part: name,
 			part + "/.ci/docker/Dockerfile": "FROM scratch\nCOPY " + part + " /\n",
 		})
-		built[part] = p.resolve("-C", part).Exits(0, "no earlier image").Is("built")
+		built[part] = p.resolve("-C", part).Exits(0, "first build").Is("built")
 		p.Imgkey("pull", "-C", part).OK()
 	}
 	id := func(ref string) string { return p.Docker("image", "inspect", "--format", "{{.Id}}", ref) }

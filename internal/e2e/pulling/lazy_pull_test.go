@@ -49,6 +49,7 @@ func (r lazyRunner) isRunning(container string) bool {
 func TestAnyDockerCommandStartsALazyPull(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: true, local-tags: [app:dev]", func(t *testing.T, p *project, r lazyRunner) {
+		t.Helper()
 		name := r.pullLazily()
 		equal(t, "the name the next time", r.pullLazily(), name)
 		container := r.start(name)
@@ -72,6 +73,7 @@ func TestAnyDockerCommandStartsALazyPull(t *testing.T) {
 func TestAStubLeavesTheMachineInNoWay(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: true", func(t *testing.T, p *project, r lazyRunner) {
+		t.Helper()
 		published := p.Imgkey("resolve", "--json").Is("hit")
 		name := r.pullLazily()
 		container := r.start(name)
@@ -94,6 +96,7 @@ func TestAStubLeavesTheMachineInNoWay(t *testing.T) {
 func TestTheNextPullMendsAKilledServer(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: true", func(t *testing.T, _ *project, r lazyRunner) {
+		t.Helper()
 		name := r.pullLazily()
 		container := r.start(name)
 		r.Docker("exec", container, "sh", "-c", "echo mine >/tmp/data")
@@ -120,6 +123,7 @@ func TestTheNextPullMendsAKilledServer(t *testing.T) {
 func TestALazyImageAfterTheEngineRestarts(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: true", func(t *testing.T, _ *project, r lazyRunner) {
+		t.Helper()
 		name := r.pullLazily()
 		r.engine.Restart(t)
 		if started := r.tryToStart(name); started.Code != 0 && !strings.Contains(started.Stderr, "No such image") {
@@ -132,6 +136,7 @@ func TestALazyImageAfterTheEngineRestarts(t *testing.T) {
 func TestAPlainPullCompletesALazyOne(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: stargz", func(t *testing.T, _ *project, r lazyRunner) {
+		t.Helper()
 		name := r.pullLazily()
 		container := r.start(name)
 		r.Docker("exec", container, "sh", "-ec", readAll)
@@ -202,6 +207,7 @@ func TestARunnerThatIsNotRoot(t *testing.T) {
 		sudo = testbed.InteropProgram(t, "sudo-rs")
 	}
 	onEachStore(t, "lazy: true", func(t *testing.T, p *project, r lazyRunner) {
+		t.Helper()
 		asRoot := lazyRunner{Machine: r.In(r.Dir), t: t, engine: r.engine}
 		r.Setenv("A_SECRET", "hunter2")
 		r.AsUser(sudo, testbed.Binary()+" serve-lazy-image")

@@ -1,4 +1,4 @@
-// Package compare tells how two images differ. It knows nothing of where they come from.
+// Package compare tells what an image holds, and how two differ. It knows nothing of where they come from.
 package compare
 
 import (

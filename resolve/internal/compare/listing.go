@@ -35,10 +35,10 @@ func listingOf(tree rootfs.FS) listing {
 
 // listBoth lists the files of two images, and avoids downloading the layers that they share.
 func listBoth(ctx context.Context, a, b *imageReader) (before, after listing, err error) {
-	before = a.storedListing(ctx)
-	after = b.storedListing(ctx)
-	if before != nil && after != nil {
-		return before, after, nil
+	oldList := a.storedList(ctx)
+	newList := b.storedList(ctx)
+	if oldList != nil && newList != nil {
+		return listingFrom(oldList), listingFrom(newList), nil
 	}
 
 	// A lazy layer costs only its table of contents, so it is scanned even if it is shared.

@@ -61,8 +61,8 @@ func newImageReader(ctx context.Context, client *registry.Client, image *cache.I
 	}, nil
 }
 
-// storedListing returns the file list that is published beside a delta, or nil if none can be read.
-func (r *imageReader) storedListing(ctx context.Context) listing {
+// storedList returns the file list that is published beside a delta, or nil if none can be read.
+func (r *imageReader) storedList(ctx context.Context) *pack.List {
 	repo := r.manifest.Config.Repo
 	if repo == "" {
 		return nil
@@ -76,7 +76,10 @@ func (r *imageReader) storedListing(ctx context.Context) listing {
 	if err != nil {
 		return nil
 	}
+	return list
+}
 
+func listingFrom(list *pack.List) listing {
 	files := listing{}
 	list.Each(func(name string, size int64, signature string) {
 		files[name] = listedFile{size: size, signature: signature}
@@ -86,16 +89,21 @@ func (r *imageReader) storedListing(ctx context.Context) listing {
 
 // scannedListing returns the files that the scanned layers make.
 func (r *imageReader) scannedListing() (listing, error) {
-	tree := rootfs.New()
-	for _, layer := range r.scans {
-		if layer == nil {
-			continue
-		}
-		if err := tree.Apply(*layer); err != nil {
-			return nil, err
-		}
+	tree, err := r.scannedTree()
+	if err != nil {
+		return nil, err
 	}
 	return listingOf(tree), nil
+}
+
+func (r *imageReader) scannedTree() (rootfs.FS, error) {
+	var layers []rootfs.Layer
+	for _, layer := range r.scans {
+		if layer != nil {
+			layers = append(layers, *layer)
+		}
+	}
+	return rootfs.Stack(layers)
 }
 
 // whiteouts returns the sorted set of whiteouts in the scanned layers.

@@ -72,7 +72,9 @@ func (r Tester) checkEachPlatform(ctx context.Context, t target.Target, image ar
 		return err
 	}
 	for _, manifest := range packed.Manifests() {
-		load := func(ref, dir string) error { return docker.Receive(ctx, cache.ParseRef(ref), manifest, dir) }
+		load := func(ref, dir string) error {
+			return docker.Receive(ctx, cache.ParseRef(ref), manifest, dir, func(float64) {})
+		}
 		if err := r.check(ctx, docker, t, load); err != nil {
 			return err
 		}

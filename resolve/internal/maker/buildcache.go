@@ -53,8 +53,8 @@ func (j *job) inputs(ctx context.Context) reuse.Inputs {
 	}}
 }
 
-// leaveCache packs what later builds can use beside the image: its cache mounts, its earlier stages, and for a delta its
-// layers as they were built. It returns nil if there is nothing.
+// leaveCache packs what later builds can use beside the image: its cache mounts, its earlier stages, and for a delta
+// its layers as they were built. It returns nil if there is nothing.
 func (j *job) leaveCache(ctx context.Context, builder *build.BuildKit, image artifact.PlatformImage) *artifact.Cache {
 	if !j.sharesCache {
 		return nil

@@ -172,7 +172,7 @@ func (j *job) meta(ctx context.Context, history []artifact.Step) (cache.Meta, er
 	meta.Built = meta.Published
 	meta.BaseArgs = j.baseArgs
 	meta.Refreshed = j.start.Refreshed
-	meta.Timing = timingOf(time.Since(j.started), j.steps)
+	meta.Timing = j.timing(history)
 	if j.oldestStep.Before(j.started) {
 		meta.OldestStep = j.oldestStep
 	}
@@ -189,22 +189,6 @@ func (j *job) meta(ctx context.Context, history []artifact.Step) (cache.Meta, er
 		meta.Parents[j.Parents[i].Key] = parent.Meta().BuildTime()
 	}
 	return meta, nil
-}
-
-// mostTimedSteps bounds an annotation.
-const mostTimedSteps = 200
-
-func timingOf(took time.Duration, steps []build.Step) cache.Timing {
-	timing := cache.Timing{Seconds: took.Round(time.Millisecond).Seconds()}
-	for _, step := range steps[:min(len(steps), mostTimedSteps)] {
-		timing.Steps = append(timing.Steps, cache.StepTiming{
-			Place:       step.Place,
-			Instruction: step.Instruction,
-			Seconds:     step.Took.Seconds(),
-			Reused:      step.Reused,
-		})
-	}
-	return timing
 }
 
 func showsArg(step, name, value string) bool {

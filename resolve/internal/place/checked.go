@@ -56,7 +56,8 @@ func checkRecord(t target.Target, meta cache.Meta) error {
 // because that tag is immutable.
 func (r Registry) isVouchedFor(ctx context.Context, t target.Target, image *cache.Image) (bool, error) {
 	checked, isKeyTag := cache.CheckedRef(t.Ref)
-	if !isKeyTag || image.Meta().Key != "" || cache.CheckKey(t.Ref, t.Key) != nil {
+	isOwnTag := isKeyTag && cache.CheckKey(t.Ref, t.Key) == nil
+	if !isOwnTag || image.Meta().Key != "" {
 		return false, nil
 	}
 	digest, err := r.Client.Head(ctx, checked)

@@ -24,11 +24,17 @@ type Downloads struct {
 // already. That manifest has another digest, so it is of use only to an engine.
 type Completer func(context.Context, *cache.Image, *ui.Progress) (completed *cache.Image, release func(), err error)
 
+// An Unpacker reads a manifest's layers, and may tell the display how far it is.
+type Unpacker func(*cache.Image, *ui.Progress) error
+
 // With calls use with a manifest whose layers, if a registry has them, are downloaded as they are asked for.
 // What has arrived is kept for the next run, unless use succeeds.
-func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image, use func(*cache.Image) error) error {
+func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image, use Unpacker) error {
 	if manifest.Config.Repo == "" {
-		return use(manifest)
+		progress := d.Log.Progress("loading " + name)
+		defer progress.End()
+		progress.Besides("unpacking")
+		return use(manifest, progress)
 	}
 	dir, err := scratch.Take(ctx, d.Dir.Path(cachedir.Downloads, manifest.Digest().Hex))
 	if err != nil {
@@ -38,6 +44,7 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 
 	started := time.Now()
 	progress := d.Log.Progress("pulling " + name)
+	progress.Besides("unpacking")
 	err = d.read(ctx, manifest, download.Options{Registry: d.Client, Dir: dir.Path, Progress: progress}, use)
 	fetched := progress.End()
 	if err != nil {
@@ -49,9 +56,7 @@ func (d Downloads) With(ctx context.Context, name string, manifest *cache.Image,
 	return nil
 }
 
-func (d Downloads) read(
-	ctx context.Context, manifest *cache.Image, options download.Options, use func(*cache.Image) error,
-) error {
+func (d Downloads) read(ctx context.Context, manifest *cache.Image, options download.Options, use Unpacker) error {
 	if d.Begun != nil {
 		completed, release, err := d.Begun(ctx, manifest, options.Progress)
 		if err != nil {
@@ -62,5 +67,5 @@ func (d Downloads) read(
 	}
 	layers := download.Start(ctx, manifest, options)
 	defer layers.Stop()
-	return use(layers.Image)
+	return use(layers.Image, options.Progress)
 }

@@ -189,8 +189,8 @@ func (e Engine) bring(
 	defer dir.Remove()
 	downloads := e.Machine.Downloads
 	downloads.Begun = e.Machine.Begun
-	return digest, downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image) error {
-		return docker.Receive(ctx, t.Ref, readable, dir.Path)
+	return digest, downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image, progress *ui.Progress) error {
+		return docker.Receive(ctx, t.Ref, readable, dir.Path, progress.BesidesDone)
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/internal/rootfs"
 	"github.com/imgkey/imgkey/internal/safefile"
+	"github.com/imgkey/imgkey/internal/ui"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 )
@@ -53,9 +54,10 @@ func (m Machine) WriteFiles(ctx context.Context, t target.Target, a artifact.Art
 	if err != nil {
 		return "", err
 	}
-	return image.Digest().String(), m.Downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image) error {
+	err = m.Downloads.With(ctx, t.ID(), manifest, func(readable *cache.Image, _ *ui.Progress) error {
 		return extract(artifact.Manifest{Image: readable})
 	})
+	return image.Digest().String(), err
 }
 
 // refuseMix refuses the folder of an earlier export, unless the image replaces every file in it.

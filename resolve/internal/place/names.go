@@ -84,8 +84,8 @@ func moveNames(ctx context.Context, docker *engine.Engine, entry index.Entry, re
 	return nil
 }
 
-// Named reports whether the engine's image of a name has that name from imgkey. The index tells, or else a key's or a stub's tag
-// on the same image, which another cache folder's pull has left.
+// Named reports whether the engine's image of a name has that name from imgkey. The index tells, or else a key's
+// or a stub's tag on the same image, which another cache folder's pull has left.
 func (e Engine) Named(name string, image engine.Details) bool {
 	isName := func(other string) bool { return base.Ref(other) == base.Ref(name) }
 	if cache.ParseTag(cache.ParseRef(name).Tag).Kind == cache.KeyTag {

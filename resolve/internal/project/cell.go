@@ -14,6 +14,7 @@ import (
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
+	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/project/config"
 )
@@ -164,12 +165,19 @@ func (p *Project) key(ctx context.Context, image *cell, chain []string) (err err
 	return nil
 }
 
+// CheckName refuses a name that no repository can have.
+func (p *Project) CheckName(name string) error {
+	if !nameSyntax().MatchString(name) || len(p.Repo(name)) > maxRepository {
+		return fault.Invalid("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /", name)
+	}
+	return nil
+}
+
 // prepare starts an image afresh: it renders its settings, checks them, and finds its folder.
 func (p *Project) prepare(image *cell) (err error) {
 	image.Target = target.Target{Name: image.Name, Variant: image.Variant}
-	if !nameSyntax().MatchString(image.Name) || len(p.Repo(image.Name)) > maxRepository {
-		return image.at().Errorf("%q cannot name an image: use lower-case letters and digits, joined by . _ - or /",
-			image.Name)
+	if err := p.CheckName(image.Name); err != nil {
+		return image.at().Errorf("%w", err)
 	}
 	theirs, adopted := p.adopted.images[image.Name]
 	if theirs.Refused != nil {

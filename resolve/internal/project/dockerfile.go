@@ -117,7 +117,8 @@ func (p *Project) dockerfilePath(image *cell) (string, error) {
 		return "", err
 	}
 	if len(found) != 1 {
-		return "", image.at().Errorf("%s has %d Dockerfiles %q: run `imgkey init`, or name one with `dockerfile` in %s or with -f",
+		return "", image.at().Errorf("%s has %d Dockerfiles %q: "+
+			"run `imgkey init`, or name one with `dockerfile` in %s or with -f",
 			p.Show(image.folder), len(found), found, config.FileName)
 	}
 	return p.inTree(found[0]), nil

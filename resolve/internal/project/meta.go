@@ -32,6 +32,7 @@ func (p *Project) meta(ctx context.Context, image *cell) cache.Meta {
 	meta.Variant = image.Variant
 	meta.Revision = origin.Commit
 	meta.Branch = p.Branch(ctx)
+	meta.By = p.Actor(ctx)
 	meta.Steps = image.Steps()
 	meta.Labels = image.Labels
 	if origin.Commit == "" {

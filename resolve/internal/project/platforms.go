@@ -29,7 +29,8 @@ func NormalPlatform(spelled string) (string, error) {
 // exists reports whether there are containers for a platform. The library takes any two words for one.
 func exists(platform platforms.Platform) bool {
 	systems := "linux windows darwin freebsd netbsd openbsd dragonfly illumos solaris aix android js wasi wasip1 wasip2"
-	architectures := "386 amd64 arm arm64 loong64 mips mipsle mips64 mips64le ppc64 ppc64le riscv64 s390x sparc64 wasm wasm32"
+	architectures := "386 amd64 arm arm64 loong64 mips mipsle mips64 mips64le " +
+		"ppc64 ppc64le riscv64 s390x sparc64 wasm wasm32"
 	return slices.Contains(strings.Fields(systems), platform.OS) &&
 		slices.Contains(strings.Fields(architectures), platform.Architecture)
 }

@@ -154,7 +154,7 @@ func (s *scriptInputs) addOutside(name string, visible bool) error {
 	if err != nil {
 		return p.readError(name, err)
 	}
-	files := append(links, end)
+	files := append(slices.Clip(links), end)
 	if !s.inFolder(end) {
 		if visible {
 			s.visible = append(s.visible, p.Show(end.Path))

@@ -31,7 +31,7 @@ func (p *Project) Unused(targets []target.Target) []string {
 	slices.Sort(declared)
 	for name := range p.Flags.Args {
 		if _, isUsed := used[name]; !isUsed && len(targets) > 0 {
-			warnings = append(warnings, fmt.Sprintf("no stage that is built uses --build-arg %s%s", name, nearest(name, declared)))
+			warnings = append(warnings, "no stage that is built uses --build-arg "+name+nearest(name, declared))
 		}
 	}
 	slices.Sort(warnings)

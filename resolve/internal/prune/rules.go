@@ -49,7 +49,11 @@ func readRules(flags Rules, section config.Prune) (rules, error) {
 	var commitsErr, lastErr, ageErr, sizeErr, replacedErr error
 	r.commits, commitsErr = setting(flags.KeepCommits, section.KeepCommits).Count("keep-commits")
 	r.KeepLast, lastErr = setting(flags.KeepLast, section.KeepLast).Count("keep-last")
-	r.OlderThan, ageErr = setting(flags.OlderThan, section.OlderThan).Age("older-than")
+	age := setting(flags.OlderThan, section.OlderThan)
+	r.OlderThan, ageErr = age.Age("older-than")
+	if r.OlderThan > 0 {
+		r.AgeText = age.Value
+	}
 	r.MaxSize, sizeErr = setting(flags.MaxSize, section.MaxSize).Size("max-size")
 	r.replaced, replacedErr = keepReplaced(setting(flags.KeepReplaced, section.KeepReplaced))
 	_, cacheErr := config.Text{Value: flags.BuildCache}.Size("build-cache")

@@ -33,14 +33,14 @@ type Explainer struct {
 func (e Explainer) Why(ctx context.Context, t target.Target) string {
 	last := e.last(ctx, t)
 	if last.Inputs == nil {
-		return "no earlier image of this name records its inputs"
+		return "first build"
 	}
-	if changes := t.Changes(last); len(changes) > 0 {
+	if changes := e.changes(ctx, t, last); len(changes) > 0 {
 		since := "since the last image"
 		if last.Revision != "" {
 			since += fmt.Sprintf(" (commit %.7s)", last.Revision)
 		}
-		return since + ":\n  " + lines(changes) + stampHint(t, changes)
+		return since + ":\n  " + lines(changes) + stampHint(t, changes) + emptyFolderHint(changes)
 	}
 	switch {
 	case last.Key != t.Key:
@@ -63,7 +63,8 @@ func (e Explainer) Edits(ctx context.Context, t target.Target) string {
 	if err != nil || committed.Key == t.Key {
 		return ""
 	}
-	return lines(t.ChangesSince(committed))
+	changes := t.ChangesSince(committed)
+	return lines(changes) + emptyFolderHint(changes)
 }
 
 // HasCopy reports whether this machine has all of a target's image.

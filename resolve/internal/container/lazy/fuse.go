@@ -20,7 +20,8 @@ const (
 )
 
 // Mount shows the image's files in a folder, which takes root. The caller then calls serve, which returns once the
-// folder is unmounted and nothing uses it any more. If a file cannot be had, failed is called before its reader is told.
+// folder is unmounted and nothing uses it any more. If a file cannot be had, failed is called before its
+// reader is told.
 func (i *Image) Mount(folder string, failed func(error)) (serve func(), err error) {
 	fileSystem := &fileSystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), image: i, failed: failed}
 	server, err := fuse.NewServer(fileSystem, folder, &fuse.MountOptions{

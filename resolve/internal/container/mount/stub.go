@@ -150,7 +150,7 @@ func isRunning(c container.Summary) bool {
 	return c.State == container.StateRunning || c.State == container.StatePaused || c.State == container.StateRestarting
 }
 
-// killContainers is for when their files can no longer be read. They are not removed, since they may hold a user's data.
+// killContainers is for when their files can no longer be read. They are not removed, since they may hold data.
 func (s *stub) killContainers(ctx context.Context) {
 	containers, _ := s.containers(ctx) // An engine that does not answer cannot be told to kill.
 	for _, c := range containers {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/hashing"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -30,7 +32,47 @@ func (t Target) Steps() []string {
 
 // ChangesSince says in words how the target's inputs differ from another's.
 func (t Target) ChangesSince(old Target) []string {
-	return t.Changes(cache.Meta{Inputs: old.Inputs.SummaryLike(nil), Steps: old.Steps()})
+	record := cache.Meta{Inputs: old.Inputs.SummaryLike(nil), Steps: old.Steps()}
+	return t.ChangesThrough(record, func(parent Target, oldKey hashing.Key) []string {
+		if before, found := withKey(old.Parents, oldKey); found {
+			return parent.ChangesSince(before)
+		}
+		return nil
+	})
+}
+
+// ChangesThrough is Changes, with what inParent returns in place of each parent's new key, unless that is nothing.
+func (t Target) ChangesThrough(old cache.Meta, inParent func(parent Target, oldKey hashing.Key) []string) []string {
+	changes := t.Changes(old)
+	for _, record := range t.Inputs {
+		if record.Label != hashing.Parent {
+			continue
+		}
+		name := string(hashing.Parent) + " " + record.Words[0]
+		at := slices.IndexFunc(changes, func(change string) bool { return strings.HasPrefix(change, name+" ") })
+		oldKey := old.Inputs[name]
+		parent, found := withKey(t.Parents, hashing.Key(record.Words[1]))
+		if at < 0 || !found || digest.Digest(oldKey).Validate() != nil {
+			continue
+		}
+		var named []string
+		for _, change := range inParent(parent, hashing.Key(oldKey)) {
+			named = append(named, "parent "+parent.ID()+": "+change)
+		}
+		if named != nil {
+			changes = slices.Replace(changes, at, at+1, named...)
+		}
+	}
+	return changes
+}
+
+func withKey(targets []Target, key hashing.Key) (Target, bool) {
+	for _, t := range targets {
+		if t.Key == key {
+			return t, true
+		}
+	}
+	return Target{}, false
 }
 
 // Changes says in words how the target's inputs differ from those that an image records.

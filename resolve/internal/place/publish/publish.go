@@ -154,9 +154,18 @@ func (p Publisher) Put(ctx context.Context, t target.Target, a artifact.Artifact
 		packed.cache.Published = true
 	}
 	if err == nil && found.New && !t.HasParts() {
-		p.Log.Infof("%s: published %s in %s", t, ui.Size(image.Size()), time.Since(started).Round(100*time.Millisecond))
+		took := time.Since(started).Round(100 * time.Millisecond)
+		p.Log.Infof("%s: published in %s; %s", t, took, p.describeUpload(t, a, image))
 	}
 	return found, err
+}
+
+func (p Publisher) describeUpload(t target.Target, a artifact.Artifact, image *cache.Image) string {
+	if _, wasPushed := a.(artifact.Salvager); wasPushed {
+		return "the builder uploaded what was new of its " + ui.Size(image.Size())
+	}
+	uploaded := p.Registry.Uploaded(t.Ref.Repo, image.Blobs())
+	return fmt.Sprintf("uploaded %s of its %s", ui.Size(uploaded), ui.Size(image.Size()))
 }
 
 // meta joins what this checkout says of an image with what only its build knew.

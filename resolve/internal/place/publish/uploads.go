@@ -22,6 +22,7 @@ func (p Publisher) whileUploading(
 ) error {
 	progress := p.Log.Progress("publishing " + t.String())
 	defer progress.End()
+	progress.Besides("reading and compressing its layers")
 	uploads, ctx := errgroup.WithContext(ctx)
 	uploads.SetLimit(registry.Uploads)
 
@@ -34,7 +35,8 @@ func (p Publisher) whileUploading(
 		progress.Expect(layer.Size)
 		uploads.Go(func() error {
 			meter := &meter{progress: progress}
-			defer meter.show(layer.Size)
+			// A layer that the registry has, or can mount, is not sent.
+			defer func() { progress.Expect(meter.shown.Load() - layer.Size) }()
 			return p.Registry.PutBlob(ctx, t.Ref.Repo, meter.watch(layer))
 		})
 	})

@@ -32,7 +32,10 @@ func (s *survey) guessContext(c *candidate) {
 	for _, folder := range folders {
 		if len(s.lackingIn(folder, c.analysis)) == 0 {
 			c.Context = folder
-			s.say(c, "The context is a guess: no build of %s was found, and %s has what it copies.", c.Dockerfile, nameOfFolder(folder))
+			if len(folders) > 1 {
+				s.say(c, "The context is a guess: no build of %s was found, and %s has what it copies.",
+					c.Dockerfile, nameOfFolder(folder))
+			}
 			return
 		}
 	}

@@ -32,6 +32,11 @@ func learn(
 	if len(names) == 0 {
 		return nil, nil, fault.Invalid("%s does not list its images: name them, as in `imgkey init NAME...`", script)
 	}
+	for _, name := range names {
+		if err := p.CheckName(name); err != nil {
+			return nil, nil, err
+		}
+	}
 	if request.MayRun == nil || !request.MayRun(script) {
 		return nil, nil, fault.Invalid("init learns the images by running %s in a copy of the project, "+
 			"with a docker that only records: pass --yes to allow that", script)

@@ -131,7 +131,8 @@ func (b bake) run(ctx context.Context, args []string) ([]byte, error) {
 	switch {
 	case !refused:
 		return out, err
-	case strings.Contains(string(said), "is not a docker command"), strings.Contains(string(said), "unknown flag: --progress"):
+	case strings.Contains(string(said), "is not a docker command"),
+		strings.Contains(string(said), "unknown flag: --progress"):
 		return nil, errNoBuildx
 	default:
 		return nil, fault.Invalid("bake cannot read %s:\n%s", filepath.Base(b.files[len(b.files)-1]), said)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -77,7 +78,7 @@ func (r Reader) composeIn(dir string) Files {
 	}
 	if found := r.existing(dir, composeNames...); found != nil {
 		overrides := r.existing(dir, overrideNames...)
-		files.Compose = append(found[:1], overrides[:min(1, len(overrides))]...)
+		files.Compose = slices.Concat(found[:1], overrides[:min(1, len(overrides))])
 	}
 	return files
 }

@@ -20,7 +20,8 @@ type Flags struct {
 // The flags of `docker build` that take no value, and those that say nothing about the image.
 var (
 	switches   = strings.Fields("--no-cache --pull --load --push --rm --force-rm --quiet -q --compress --squash")
-	immaterial = strings.Fields("--no-cache --pull --load --push --rm --force-rm --quiet -q --compress --progress --output -o")
+	immaterial = strings.Fields("--no-cache --pull --load --push --rm --force-rm --quiet -q " +
+		"--compress --progress --output -o")
 )
 
 // BuildArguments returns what follows `docker build` in a command, and whether it is one.

@@ -20,7 +20,8 @@ func (f *finder) readLines(name string, kind Kind) {
 		at.dirs = []string{path.Dir(name), "."} // It is mostly about what lies beside it.
 	}
 	joined := regexp.MustCompile(`\\\n[ \t]*#?`).ReplaceAllString(text, " ")
-	command := regexp.MustCompile(`(?m)^[ \t#$>-]*((?:\w+=\S* +|cd \S+ && |sudo )*(?:docker|podman) (?:buildx |image )?build .*)`)
+	command := regexp.MustCompile(`(?m)^[ \t#$>-]*((?:\w+=\S* +|cd \S+ && |sudo )*` +
+		`(?:docker|podman) (?:buildx |image )?build .*)`)
 	for _, match := range command.FindAllStringSubmatch(joined, -1) {
 		f.readShell(at, match[1], nil)
 	}

@@ -27,7 +27,9 @@ func (f *finder) cells(w workflow, j job) []scope {
 		}
 	}
 	cells = slices.DeleteFunc(cells, func(cell scope) bool {
-		return slices.ContainsFunc(axes["exclude"].Content, func(entry *yaml.Node) bool { return cell.has(flatten("", entry)) })
+		return slices.ContainsFunc(axes["exclude"].Content, func(entry *yaml.Node) bool {
+			return cell.has(flatten("", entry))
+		})
 	})
 	cells = include(cells, axes["include"].Content)
 	if len(cells) == 0 {

@@ -121,7 +121,12 @@ func (f *finder) followStep(step step, s scope, c call) {
 	case strings.HasPrefix(step.Uses, "docker/build-push-action@"):
 		f.add(at, flagsOfAction(s.expandAll(step.With)))
 	case strings.HasPrefix(step.Uses, "./") && c.depth < maxCalls:
-		inner := call{from: c.from, with: s.expandAll(step.With), env: scope{}.plus("env.", s.below("env.")), depth: c.depth + 1}
+		inner := call{
+			from:  c.from,
+			with:  s.expandAll(step.With),
+			env:   scope{}.plus("env.", s.below("env.")),
+			depth: c.depth + 1,
+		}
 		for _, file := range []string{"action.yml", "action.yaml"} {
 			action := f.parse(path.Join(step.Uses, file))
 			for _, step := range action.Runs.Steps {
