@@ -18,6 +18,7 @@ type Step struct {
 	Instruction string // its first word
 	Took        time.Duration
 	Reused      bool
+	Trigger     bool // an ONBUILD of its base
 }
 
 // Place returns a name such as "toolchain 2/5".
@@ -43,7 +44,7 @@ const (
 )
 
 var patterns = sync.OnceValue(func() (p struct{ start, end, podmanStart, runFailed *regexp.Regexp }) {
-	p.start = regexp.MustCompile(`^#(\d+) \[(?:\w+/\S+ )?(?:(\S+) +)? *(\d+)/(\d+)\] (?:ONBUILD )?([A-Za-z]+)`)
+	p.start = regexp.MustCompile(`^#(\d+) \[(?:\w+/\S+ )?(?:(\S+) +)? *(\d+)/(\d+)\] (ONBUILD )?([A-Za-z]+)`)
 	p.end = regexp.MustCompile(`^#(\d+) (CACHED|DONE ([\d.]+)s|extracting |sha256:)`)
 	p.podmanStart = regexp.MustCompile(`^(?:\[(\d+)/\d+\] )?STEP (\d+)/(\d+): ([A-Za-z]+)`)
 	p.runFailed = regexp.MustCompile(`^#\d+ ERROR: .*(did not complete successfully|executor failed running)`)
@@ -67,7 +68,9 @@ func (p *progress) Write(data []byte) (int, error) {
 
 func (p *progress) read(line string) {
 	if match := patterns().start.FindStringSubmatch(line); match != nil {
-		p.begin(match[1], newStep(match[2], match[3], match[4], match[5]))
+		step := newStep(match[2], match[3], match[4], match[6])
+		step.Trigger = match[5] != ""
+		p.begin(match[1], step)
 	} else if match := patterns().podmanStart.FindStringSubmatch(line); match != nil {
 		p.beginPodman(newStep(podmanStage(match[1]), match[2], match[3], match[4]))
 	} else if match := patterns().end.FindStringSubmatch(line); match != nil {

@@ -1,6 +1,8 @@
 package dockerctx
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -67,7 +69,10 @@ func (a *analyzer) namedContext(name string) (string, bool) {
 	if name == scratch {
 		return "", false
 	}
-	for context := range a.options.Contexts {
+	if _, exact := a.options.Contexts[name]; exact {
+		return name, true
+	}
+	for _, context := range slices.Sorted(maps.Keys(a.options.Contexts)) {
 		if ContextName(context) == ContextName(name) {
 			return context, true
 		}

@@ -33,13 +33,18 @@ func describeChange(name string, before, after Summary) string {
 		return "added"
 	case !inAfter:
 		return "removed"
-	case hide(oldValue) == hide(newValue): // One may be the digest of the other.
+	case SameValue(oldValue, newValue):
 		return ""
 	case isHidden(oldValue) || isHidden(newValue):
 		return "changed"
 	default:
 		return brief(oldValue) + " → " + brief(newValue)
 	}
+}
+
+// SameValue compares two values of summaries, of which one may be the digest of the other.
+func SameValue(a, b string) bool {
+	return hide(a) == hide(b)
 }
 
 // describeName returns a name of a summary as a user would say it.

@@ -104,6 +104,22 @@ func TestWhatATriggerReadsIsInTheKeyOrRefused(t *testing.T) {
 	equal(t, "with the arg declared", p.file(p.resolve("--build-arg", "FLAVOUR=hot").Is("built").Ref, "flavour"), "hot")
 }
 
+func TestTriggersOfABaseThatOnlyTheBuilderCanReadAreNotMissed(t *testing.T) {
+	p := newProject(t, files{".ci/docker/extra/a": "a"})
+	p.pushVersion(p.registry.Host+"/private:1", "ONBUILD COPY . /all")
+	proxy := testbed.StartProxy(t, p.registry)
+	proxy.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasPrefix(r.UserAgent(), "imgkey") {
+			http.Error(w, "denied", http.StatusForbidden)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	p.Commit(files{".ci/docker/Dockerfile": "FROM " + proxy.Host + "/private:1\nCOPY version /\n"})
+	p.resolve().Exits(1, "ONBUILD COPY . /all", "not staged")
+	p.WithBuildctl().Imgkey("resolve").Exits(1, "the build ran ONBUILD instructions")
+}
+
 func TestAPointerOfGitLFSNeverReachesAnImage(t *testing.T) {
 	upstream := testbed.NewMachine(t)
 	upstream.Commit(files{"weights": "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 8\n"})

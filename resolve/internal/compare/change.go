@@ -39,7 +39,10 @@ func Inputs(before, after hashing.Summary) []Change {
 	if before == nil || after == nil {
 		return []Change{}
 	}
-	return changesBetween(before, after)
+	// One may show a value of which the other records only the digest.
+	return slices.DeleteFunc(changesBetween(before, after), func(change Change) bool {
+		return change.Before != "" && change.After != "" && hashing.SameValue(change.Before, change.After)
+	})
 }
 
 // changesBetween compares two sets of named values. The result is sorted by name, and never nil,

@@ -73,6 +73,10 @@ func TestInputs(t *testing.T) {
 		"file a changed",
 		"file b changed",
 	})
+	var inputs hashing.Inputs
+	inputs.Add(hashing.Arg, "CUDA", "=12.4")
+	hidden := inputs.SummaryShowing(func(_, _ string) bool { return false })
+	check(t, "the changes from a value to its digest", compare.Inputs(inputs.Summary(), hidden), nil)
 	check(t, "the changes from an image that records no inputs", compare.Inputs(nil, after), nil)
 	check(t, "the changes to an image that records no inputs", compare.Inputs(before, nil), nil)
 }

@@ -88,7 +88,7 @@ func (j *job) chooseBase(
 	}
 	remote := j.Bases.InRegistry(ctx, ref, platform)
 	if remote == nil {
-		return chosen{ref: ref}, nil
+		return j.chooseUnreadable(ctx, builder, ref, platform)
 	}
 	canPin := !strings.Contains(ref, "@") && (!builder.InEngine || j.engineIsModern(ctx))
 	// An older frontend knows no named contexts, and a base with no triggers leaves nothing to tell apart.
@@ -96,6 +96,31 @@ func (j *job) chooseBase(
 		ref += "@" + remote.Digest
 	}
 	return chosen{ref: ref, Inherited: remote.Inherited}, nil
+}
+
+// chooseUnreadable is for a base that imgkey cannot read, and that a builder might, by a mirror or credentials of its
+// own. The engine shows it after a pull. Another builder shows only its log, which checkUnread goes by.
+func (j *job) chooseUnreadable(
+	ctx context.Context, builder *build.BuildKit, ref string, platform v1.Platform,
+) (chosen, error) {
+	if builder.InEngine && j.Bases.Registry != nil && !j.Bases.IsLocal(ctx, ref) {
+		if err := j.pull(ctx, ref, platform.String()); err != nil {
+			j.Log.Debugf("pulling the base %s: %v", ref, err) // The build will say more.
+		} else if local := j.Bases.InEngine(ctx, ref, platform); local != nil {
+			return chosen{ref: ref, Inherited: local.Inherited}, nil
+		}
+	}
+	j.unreadBases = append(j.unreadBases, ref)
+	return chosen{ref: ref}, nil
+}
+
+// checkUnread refuses a build that ran triggers which may be those of a base that was not read.
+func (j *job) checkUnread(steps []build.Step) error {
+	if j.unreadBases == nil || !slices.ContainsFunc(steps, func(step build.Step) bool { return step.Trigger }) {
+		return nil
+	}
+	return fmt.Errorf("the build ran ONBUILD instructions, and the base %s cannot be read from this machine to check "+
+		"that the key covers them: log in to its registry here", strings.Join(j.unreadBases, " or "))
 }
 
 // platformOfBase is the build's, unless the FROM names another, as for a cross-compile. A frontend runs on the builder.
@@ -131,12 +156,16 @@ func (j *job) pullAgain(ctx context.Context, ref, platform string) error {
 	if j.Bases.Registry == nil || strings.Contains(ref, "@") || j.Bases.IsLocal(ctx, ref) {
 		return nil
 	}
-	pull := exec.CommandContext(ctx, dockerapi.Command(), "pull", "--quiet", "--platform="+platform, "--", ref)
-	pull.Stderr = j.log
-	if err := proc.Run(ctx, pull); err != nil {
+	if err := j.pull(ctx, ref, platform); err != nil {
 		return fmt.Errorf("its base %s cannot be pulled again, so it is not refreshed: %w", ref, err)
 	}
 	return nil
+}
+
+func (j *job) pull(ctx context.Context, ref, platform string) error {
+	pull := exec.CommandContext(ctx, dockerapi.Command(), "pull", "--quiet", "--platform="+platform, "--", ref)
+	pull.Stderr = j.log
+	return proc.Run(ctx, pull)
 }
 
 // lendParent returns a parent in a form that the builder can read.

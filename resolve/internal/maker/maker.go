@@ -65,6 +65,7 @@ type job struct {
 	// The rest is of a build by BuildKit.
 	own         cache.Meta // what the checkout says of the image
 	inherited   map[string]base.Inherited
+	unreadBases []string
 	caches      dockerctx.Caches
 	sharesCache bool // its build cache goes to the registry
 	start       reuse.Start

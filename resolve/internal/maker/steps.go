@@ -93,6 +93,9 @@ func (j *job) buildOnce(
 	if err != nil {
 		return nil, err
 	}
+	if err := j.checkUnread(result.Steps); err != nil {
+		return nil, err
+	}
 	j.steps = result.Steps
 	j.oldestStep, err = j.findOldestStep(ctx, image, began)
 	if j.BuildCache.Mode == target.CacheUnasked && start.OldestStep != (time.Time{}) && time.Since(began) > slowMiss {
