@@ -27,7 +27,7 @@ func TestNothingMadeFromARolledBackBuildIsUsedAgain(t *testing.T) {
 	p.Output("crane", "tag", onMain.Ref, "prod")
 	p.resolve("top", "--no-push").Is("built")
 
-	p.Imgkey("rollback", "base").Exits(0, "the next resolve builds it again")
+	p.Imgkey("rollback", "base").Exits(0, "the next resolve builds it")
 	for _, ref := range []string{onBranch, onMain.Ref, p.repo("app") + ":stable", p.repo("app") + ":last"} {
 		testbed.Equal(t, ref+" exists", p.has(ref), false)
 	}

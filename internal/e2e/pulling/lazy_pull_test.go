@@ -46,6 +46,20 @@ func (r lazyRunner) isRunning(container string) bool {
 	return r.Docker("inspect", "--format={{.State.Running}}", container) == "true"
 }
 
+func TestAPinnedReferenceStartsLazily(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "lazy: true", lazySteps)
+	pinned := p.build("--pin").Ref
+	p.Commit(testbed.Files{".ci/docker/pin": "2"})
+	p.build()
+	r := p.lazyRunner(testbed.Docker26)
+	r.Imgkey("pull", pinned).Exits(2, "pull it by its tag")
+	equal(t, "its file", shell(r.Machine, r.pullLazily(pinned), "cat /pin"), "1")
+	equal(t, "it took the checkout's short name", r.Run("docker", "inspect", "ci").Code, 1)
+	missing := pinned[:len(pinned)-8] + "00000000"
+	p.Imgkey("resolve", missing).Exits(2, "nothing built here may take that name")
+}
+
 func TestAnyDockerCommandStartsALazyPull(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, "lazy: true, local-tags: [app:dev]", func(t *testing.T, p *project, r lazyRunner) {

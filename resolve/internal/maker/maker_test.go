@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/imgkey/imgkey/build"
+	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/cache/engine"
 	"github.com/imgkey/imgkey/cache/registry"
 	"github.com/imgkey/imgkey/internal/cachedir"
@@ -18,8 +19,10 @@ import (
 	"github.com/imgkey/imgkey/resolve/internal/flow"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
 	"github.com/imgkey/imgkey/resolve/internal/flow/flowtest"
+	"github.com/imgkey/imgkey/resolve/internal/flow/target"
 	"github.com/imgkey/imgkey/resolve/internal/maker"
 	"github.com/imgkey/imgkey/resolve/internal/maker/base"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 	"github.com/imgkey/imgkey/resolve/internal/project"
 )
 
@@ -75,6 +78,7 @@ func checkMaker(t *testing.T, w way) {
 		Dir: dir, Engine: engine.Connect, Bases: &base.Finder{Engine: engine.Connect, Log: log}, Registry: client, BuilderPush: w.pushes,
 		BuildKit: func() (*build.BuildKit, error) { return build.FindBuildKit(ctx, m.Dir) },
 		Meta:     p.Meta, Retries: build.Retries{Attempts: 1, Timeout: time.Minute}, Log: log,
+		Earlier: reuse.Finder{Branch: p.SideBranch, Local: func(target.Target) cache.Meta { return cache.Meta{} }, Log: log},
 	}
 	leavesNothing := func(when string) {
 		t.Helper()

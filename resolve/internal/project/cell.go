@@ -11,7 +11,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/imgkey/imgkey/build"
+
 	"github.com/imgkey/imgkey/cache"
 	"github.com/imgkey/imgkey/dockerctx"
 	"github.com/imgkey/imgkey/internal/fault"
@@ -157,8 +160,10 @@ func (p *Project) key(ctx context.Context, image *cell, chain []string) (err err
 	default:
 		image.Ref = image.Tag(cache.KeyTag, key.Hex())
 	}
-	if err := checkTag(image.at(), image.Ref.Tag); err != nil {
-		return err
+	if isPinned := digest.Digest(image.Ref.Tag).Validate() == nil; !isPinned {
+		if err := checkTag(image.at(), image.Ref.Tag); err != nil {
+			return err
+		}
 	}
 	image.Key = key
 	p.keyed[image.ID()] = image

@@ -71,6 +71,7 @@ func projectFolders(ctx context.Context, repo git.Repo) ([]string, error) {
 // of its own, may have any.
 func (p *Project) mayPublish(root, name string) bool {
 	other, err := load(reading{
+		lifetime:  p.lifetime,
 		Options:   Options{Log: p.Log},
 		files:     files{Root: root, tree: dockerctx.WorkTree("/"), top: "/"},
 		env:       p.env,

@@ -34,7 +34,7 @@ func learn(
 	}
 	for _, name := range names {
 		if err := p.CheckName(name); err != nil {
-			return nil, nil, err
+			return nil, nil, fault.Invalid("nothing is written: %w", err)
 		}
 	}
 	if request.MayRun == nil || !request.MayRun(script) {

@@ -34,6 +34,8 @@ type drawing struct {
 	*rand.Rand
 	files testbed.Files
 	shell map[string]string
+	// defaultPlatform means that a variable may set one. Compose then refuses a service with another.
+	defaultPlatform bool
 }
 
 func (d drawing) oneOf(choices ...string) string {
@@ -46,6 +48,10 @@ func (d drawing) maybe(text string) string {
 
 // service returns the settings of one that builds.
 func (d drawing) service() string {
+	platform := d.maybe("    platform: linux/" + d.oneOf("arm64", "${ARCH:-s390x}") + "\n")
+	if d.defaultPlatform {
+		platform = ""
+	}
 	return "    build:\n      context: " + d.oneOf(".", "./sub", "${WHERE:-.}") + "\n" +
 		d.maybe("      dockerfile: ci.Dockerfile\n") +
 		d.maybe("      target: ${STAGE-last}\n") +
@@ -53,13 +59,14 @@ func (d drawing) service() string {
 		d.maybe("      tags: ['acme/more:${V:-1}']\n") +
 		d.maybe("      secrets: "+d.oneOf("[file]", "[{source: variable, target: other}]")+"\n") +
 		d.maybe("    image: acme/${COMPOSE_PROJECT_NAME}-"+fmt.Sprint(d.IntN(1000))+"\n") +
-		d.maybe("    platform: linux/"+d.oneOf("arm64", "${ARCH:-s390x}")+"\n") +
+		platform +
 		d.maybe("    environment: {V: runtime}\n") +
 		d.maybe("    env_file: not-in-git.env\n")
 }
 
 func draw(seed uint64) drawing {
 	d := drawing{Rand: rand.New(rand.NewPCG(seed, 0)), files: testbed.Files{"sub/": ""}, shell: map[string]string{}}
+	d.defaultPlatform = seed%3 == 0
 	main := d.oneOf("compose.yaml", "docker-compose.yml")
 	d.files[main] = d.maybe("name: ${NAME:-named}\n") + d.maybe("include: ['${FOLDER:-inc}/compose.yaml']\n") +
 		"secrets: {file: {file: ./token}, variable: {environment: TOKEN}}\nservices:\n" +
@@ -73,7 +80,10 @@ func draw(seed uint64) drawing {
 
 	overlay := "services:\n  a:\n" + d.oneOf("    platform: !reset null\n", "    build: !override {context: sub}\n", d.service())
 	d.files[d.oneOf("compose.override.yaml", "docker-compose.override.yml", "ci.yaml")] = overlay
-	settings := []string{"V=set", "ARCH=riscv64", "STAGE=", "COMPOSE_PROJECT_NAME=other", "DOCKER_DEFAULT_PLATFORM=linux/ppc64le"}
+	settings := []string{"V=set", "ARCH=riscv64", "STAGE=", "COMPOSE_PROJECT_NAME=other"}
+	if d.defaultPlatform {
+		settings = append(settings, "DOCKER_DEFAULT_PLATFORM=linux/ppc64le")
+	}
 	if d.files["ci.yaml"] != "" {
 		settings = append(settings, "COMPOSE_FILE="+main+":ci.yaml")
 	}
