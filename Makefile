@@ -12,9 +12,9 @@ BENCH ?= .
 
 .PHONY: test lint interop demo bench soak release-check real-vision real-torch interop-programs testbed
 
-# `make lint` has just run vet.
+# `make lint` has just run vet. The tests mostly wait for engines, so more packages run at once than two cores would.
 test: lint
-	.ci/go-test -race -vet=off -tags testbed -timeout 60m ./...
+	.ci/go-test -race -vet=off -p 3 -tags testbed -timeout 60m ./...
 
 lint: testbed
 	go vet -tags $(TAGS) ./...

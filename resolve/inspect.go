@@ -19,12 +19,14 @@ const sampledBuilds = 24
 // Inspection is what an image costs, in time and in bytes.
 type Inspection = cost.Report
 
-// The parts of an Inspection.
-type (
-	InspectedStep    = cost.Step
-	InspectedPath    = cost.Path
-	InspectedPackage = compare.Package
-)
+// InspectedStep is an instruction that took time or space.
+type InspectedStep = cost.Step
+
+// InspectedPath is a folder or a file, with its size.
+type InspectedPath = cost.Path
+
+// InspectedPackage is an installed package, with its size.
+type InspectedPackage = compare.Package
 
 // Inspect tells why an image is large and why its build is slow. It takes the names that Compare does, and downloads
 // layers only if the image has neither tables of contents nor a file list.

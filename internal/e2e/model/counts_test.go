@@ -2,4 +2,4 @@
 
 package model_test
 
-const sequences, sequencesWithEngines = 12, 3
+const sequences, sequencesWithEngines = 12, 1

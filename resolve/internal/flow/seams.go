@@ -51,8 +51,10 @@ type Found struct {
 	Digest string // of its manifest; the engine's ID for an image that never had one
 	// Unchecked means that its record had to be read, for want of the tag that vouches for it.
 	Unchecked bool
-	New       bool   // Put has just written it
-	Replaced  string // the digest that Put has taken the reference from
+	// Last is the digest of the main line's latest image, if the look-up has asked for that too.
+	Last     string
+	New      bool   // Put has just written it
+	Replaced string // the digest that Put has taken the reference from
 }
 
 // Mode says what Put does about an image that others share under the reference.

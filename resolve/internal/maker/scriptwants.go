@@ -13,8 +13,8 @@ import (
 )
 
 // tripwires are links to nowhere, each in the place of a file or a folder that a script's copy lacks. To the script
-// they are absent. But looking for one changes its access time, which shows what a script wanted even if it says nothing and
-// goes on without. A file system that keeps no such times leaves only the script's own complaints.
+// they are absent. But looking for one changes its access time, which shows what a script wanted even if it says
+// nothing and goes on without. A file system that keeps no such times leaves only the script's own complaints.
 type tripwires map[string]unix.Timespec // by the path in the checkout
 
 const nowhere = "/nonexistent/not-among-the-inputs"

@@ -21,6 +21,23 @@ type Publishing struct {
 	Machine Machine
 }
 
+// Stat implements flow.Lookup. It asks beside for the tag that Settle has to see, which saves a hit a round trip.
+func (p Publishing) Stat(ctx context.Context, t target.Target) (flow.Found, error) {
+	if t.Part != "" {
+		return p.Registry.Stat(ctx, t)
+	}
+	last := make(chan string, 1)
+	go func() {
+		defer close(last)
+		if digest, err := p.Client.Head(ctx, t.In(p.Name).Last()); err == nil {
+			last <- digest.String()
+		}
+	}()
+	found, err := p.Registry.Stat(ctx, t)
+	found.Last = <-last
+	return found, err
+}
+
 // Put implements flow.Place.
 func (p Publishing) Put(ctx context.Context, t target.Target, a artifact.Artifact, mode flow.Mode) (flow.Found, error) {
 	_, inEngine := artifact.EngineImage(a)

@@ -25,7 +25,7 @@ func (p Publisher) Settle(ctx context.Context, t target.Target, found flow.Found
 			p.Log.Debugf("%s: the next hit has to read its manifest again: %v", t, err)
 		}
 	}
-	if err := hit.moveLast(ctx); err != nil {
+	if err := hit.moveLast(ctx, found.Last); err != nil {
 		p.Log.Debugf("%s: the tag `last` is not moved: %v", t, err)
 	}
 	return found, hit.addTags(ctx)
@@ -57,12 +57,11 @@ func (h *hit) markChecked(ctx context.Context) error {
 }
 
 // moveLast moves `last` forward to a hit. Where pull requests publish, the main line only ever hits.
-func (h *hit) moveLast(ctx context.Context) error {
-	ref := h.target.Last()
-	holder, err := h.holder(ctx, ref)
-	if err != nil || holder == h.digest || !h.Project.OnMainline(ctx) {
-		return err
+func (h *hit) moveLast(ctx context.Context, holder string) error {
+	if holder == h.digest || !h.Project.OnMainline(ctx) {
+		return nil
 	}
+	ref := h.target.Last()
 	repo := h.repo(ref.Repo)
 	last, err := repo.Meta(ctx, ref.Tag)
 	absent := errors.Is(err, cache.ErrNotFound)
