@@ -32,7 +32,8 @@ func learn(
 	if len(names) == 0 {
 		return nil, nil, fault.Invalid("%s does not list its images: name them, as in `imgkey init NAME...`", script)
 	}
-	for _, name := range names {
+	for _, id := range names {
+		name, _, _ := strings.Cut(id, ":")
 		if err := p.CheckName(name); err != nil {
 			return nil, nil, fault.Invalid("nothing is written: %w", err)
 		}
