@@ -2,6 +2,7 @@ package dockerctx
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -44,6 +45,20 @@ func FuzzAnalyze(f *testing.F) {
 			t.Errorf("the builder's Dockerfile means something else:\n%s", diff)
 		}
 	})
+}
+
+func TestAnErrorNamesItsLineOnce(t *testing.T) {
+	for _, instruction := range []string{
+		"COPY ${A:?} /",
+		"ENV B=${A:?}",
+		"RUN --mount=source=${A:?},target=/a true",
+		"RUN --mount=type=unheard-of,target=/a true",
+	} {
+		_, err := Analyze(Options{Dockerfile: []byte("FROM scratch\n" + instruction), Platform: "linux/amd64"})
+		if err == nil || strings.Count(err.Error(), ":2: ") != 1 {
+			t.Errorf("%s: %v", instruction, err)
+		}
+	}
 }
 
 func TestAContextPastTheLimitIsRefused(t *testing.T) {

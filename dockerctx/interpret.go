@@ -42,7 +42,7 @@ func (a *analyzer) interpret(s *stage, current step) error {
 	case *instructions.AddCommand:
 		return a.interpretAdd(current, c, expand)
 	case *instructions.RunCommand:
-		return a.interpretMounts(s, current, c, expand)
+		return a.interpretMounts(s, current, c)
 	default:
 		return nil // The others read no files and define no variables.
 	}
@@ -116,9 +116,13 @@ func (a *analyzer) interpretAdd(current step, c *instructions.AddCommand, expand
 // isOctal reports whether a value of --chmod replaces a file's mode. One such as u+x only changes it.
 func isOctal(chmod string) bool { return chmod != "" && strings.Trim(chmod, "01234567") == "" }
 
-func (a *analyzer) interpretMounts(s *stage, current step, c *instructions.RunCommand, expand expander) error {
+func (a *analyzer) interpretMounts(s *stage, current step, c *instructions.RunCommand) error {
 	// BuildKit looks up a mount's `from` as it is written, and parses the other options when it expands them.
 	unexpanded := instructions.GetMounts(c)
+	expand := func(word string) (string, error) {
+		value, _, err := s.vars.expand(a.file.lexer, word)
+		return value, err
+	}
 	if err := c.Expand(expand); err != nil {
 		return a.file.errorf(current.line(), "%v", err)
 	}
