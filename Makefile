@@ -13,8 +13,9 @@ BENCH ?= .
 .PHONY: test lint interop demo bench soak release-check real-vision real-torch interop-programs testbed
 
 # `make lint` has just run vet. The tests mostly wait for engines, so more packages run at once than two cores would.
+# The longest start first, so that none is left to run alone at the end.
 test: lint
-	.ci/go-test -race -vet=off -p 3 -tags testbed -timeout 60m ./...
+	.ci/go-test -race -vet=off -p 3 -tags testbed -timeout 60m $(addprefix ./internal/e2e/,pulling misses model) ./...
 
 lint: testbed
 	go vet -tags $(TAGS) ./...

@@ -2,4 +2,8 @@
 
 package model_test
 
-const sequences, sequencesWithEngines = 200, 12
+const (
+	sequences            = 200
+	sequencesWithEngines = 12
+	lengthWithEngines    = sequenceLength
+)

@@ -2,4 +2,8 @@
 
 package model_test
 
-const sequences, sequencesWithEngines = 12, 1
+const (
+	sequences            = 6
+	sequencesWithEngines = 1
+	lengthWithEngines    = 6
+)

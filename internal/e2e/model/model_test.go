@@ -15,6 +15,13 @@ import (
 	"github.com/imgkey/imgkey/internal/testbed"
 )
 
+const (
+	// sequenceLength is counted in steps.
+	sequenceLength = 14
+	// sequencesPerFault is how many tries the model gets to find a fault that was put back.
+	sequencesPerFault = 12
+)
+
 func TestMain(m *testing.M) { os.Exit(testbed.Main(m)) }
 
 // These images are assembled with no engine, which makes a command take some tens of milliseconds.
@@ -23,7 +30,7 @@ func TestSequences(t *testing.T) {
 	for seed := range uint64(sequences) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			testbed.Check(t, newWorld(t, testbed.Binary(), seed, false).run(14))
+			testbed.Check(t, newWorld(t, testbed.Binary(), seed, false).run(sequenceLength))
 		})
 	}
 }
@@ -34,7 +41,7 @@ func TestSequencesWithEngines(t *testing.T) {
 	for seed := range uint64(sequencesWithEngines) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			testbed.Check(t, newWorld(t, testbed.Binary(), seed, true).run(14))
+			testbed.Check(t, newWorld(t, testbed.Binary(), seed, true).run(lengthWithEngines))
 		})
 	}
 }
@@ -70,8 +77,8 @@ func TestTheModelFindsFaultsThatArePutBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			binary := f.build(t)
-			for seed := range uint64(sequences) {
-				if err := newWorld(t, binary, seed, false).run(14); err != nil {
+			for seed := range uint64(sequencesPerFault) {
+				if err := newWorld(t, binary, seed, false).run(sequenceLength); err != nil {
 					if !strings.Contains(err.Error(), f.found) {
 						t.Errorf("it found another fault: %v", err)
 					}

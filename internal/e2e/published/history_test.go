@@ -49,11 +49,15 @@ func TestARollbackThatCannotWithdrawAChildSaysSo(t *testing.T) {
 func TestARefreshByPartsThatChangesNothingIsStillOne(t *testing.T) {
 	p := newProject(t, twoPlatforms)
 	first := p.resolve().Is("built")
+	time.Sleep(time.Second)
+	between := time.Now()
 	time.Sleep(3 * time.Second)
+	// The limit stays between the two builds, however long the commands take.
+	maxAge := func() string { return "--max-age=" + time.Since(between).String() }
 	for _, platform := range []string{"linux/arm64", "linux/amd64"} {
-		p.resolve("--max-age=3s", "--only-platform", platform).Is("built")
+		p.resolve(maxAge(), "--only-platform", platform).Is("built")
 	}
-	p.Imgkey("plan", "--json", "--max-age=3s").Is("hit")
+	p.Imgkey("plan", "--json", maxAge()).Is("hit")
 	testbed.Equal(t, "after a rollback", p.Imgkey("rollback", "--json").Is("hit").Digest, first.Digest)
 	part := p.resolve("--no-push", "--only-platform=linux/arm64").Is("hit")
 	testbed.Equal(t, "a part's digest", part.Digest, p.Output("crane", "digest", "--platform=linux/arm64", first.Ref))

@@ -23,9 +23,13 @@ func newMachine(t *testing.T) place.Machine {
 	t.Helper()
 	dir := cachedir.Dir(t.TempDir())
 	return place.Machine{
-		Dir: dir, Index: index.New(dir.IndexFile(), quiet), Layout: local.New(dir.Path(cachedir.Store), quiet), Log: quiet,
-		Connect: func(context.Context) (*engine.Engine, error) { return nil, engine.ErrAbsent },
-		Owner:   func(context.Context) string { return "project" },
+		Dir:       dir,
+		Index:     index.New(dir.IndexFile(), quiet),
+		Layout:    local.New(dir.Path(cachedir.Store), quiet),
+		Downloads: place.Downloads{Dir: dir, Log: quiet},
+		Log:       quiet,
+		Connect:   func(context.Context) (*engine.Engine, error) { return nil, engine.ErrAbsent },
+		Owner:     func(context.Context) string { return "project" },
 	}
 }
 
