@@ -65,7 +65,9 @@ func (p torchProject) quietNight() {
 	equal(p.t, "misses with no new commit", p.missing(nightlyCell, nightlyExtras), nil)
 	// The test cannot wait a day, so it moves the hour that the update has just set.
 	p.edit("imgkey.lock", lockHour.FindStringSubmatch(testbed.Read(p.t, p.Dir, "imgkey.lock"))[1], "2099.01.02.05")
-	images := p.withoutEngine().Imgkey("resolve", "--json", "--no-build", nightlyCell, nightlyExtras).Images()
+	runner := p.withoutEngine()
+	runner.Setenv("CI", "true")
+	images := runner.Imgkey("resolve", "--json", "--no-build", nightlyCell, nightlyExtras).Images()
 	p.wantTags(images, nightlyTags)
 }
 
