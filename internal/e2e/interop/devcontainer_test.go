@@ -17,7 +17,10 @@ func TestTheDevContainerToolStartsThePulledImage(t *testing.T) {
 			"build": {"dockerfile": "Dockerfile", "cacheFrom": "devcontainer", "options": ["--network=none"]},
 			"runArgs": ["--network=none"]
 		}`,
-		".devcontainer/Dockerfile": "FROM " + registry.PushBusybox(t) + "\nRUN cat /proc/sys/kernel/random/uuid >/stamp\n",
+		".devcontainer/Dockerfile": "FROM " + registry.PushBusybox(t) + `
+RUN mkdir -p /etc /root && echo root:x:0:0::/root:/bin/sh >/etc/passwd
+RUN cat /proc/sys/kernel/random/uuid >/stamp
+`,
 	})
 	stamp := ci.Docker("run", "--rm", "--network=none", ci.Output("imgkey", "resolve"), "cat", "/stamp")
 
