@@ -27,6 +27,7 @@ RUN cat /proc/sys/kernel/random/uuid >/stamp
 	laptop := testbed.NewMachine(t).With(testbed.StartEngine(t, testbed.Docker26)).In(ci.Dir)
 	laptop.Setenv("IMGKEY_REGISTRY", registry.Host)
 	laptop.Imgkey("pull").OK()
+	laptop.Docker("image", "inspect", "devcontainer") // Were it absent, the builder would ask a public registry for it.
 
 	tool := testbed.InteropProgram(t, "devcontainer")
 	node := testbed.InteropProgram(t, "node")
