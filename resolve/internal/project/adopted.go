@@ -50,7 +50,7 @@ func (p *Project) contextRemedy(image *cell) string {
 			image.Name, ui.Suggest(image.Name, slices.Sorted(maps.Keys(p.adopted.images))), name)
 	case !p.Exists() && !p.Flags.describeOne():
 		if found := p.trackedDockerfiles(); len(found) > 0 {
-			return "run `imgkey init` to describe what this repository has: " + ui.Abridge(found, ", ")
+			return "that is only the default place, so run `imgkey init` to write a config for " + ui.Abridge(found, ", ")
 		}
 		return "add a Dockerfile, or a bake, compose or dev container file, or " + name
 	}
