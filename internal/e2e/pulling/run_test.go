@@ -24,7 +24,7 @@ func TestRun(t *testing.T) {
 	equal(t, "the output", got, "/workspace/.ci 1 1,2 7 --json")
 
 	// --gpus is docker's to judge.
-	p.Imgkey(run("ci", "--gpus", "all", "--", "true")...).Exits(125, "gpu")
+	p.Imgkey(run("ci", "--gpus", "all", "--", "true")...).Exits(125, "Error response from daemon")
 
 	// The exit code and standard input.
 	p.Run("sh", "-c", `echo 42 | imgkey run --network none -- sh -c 'exit $(cat)'`).Exits(42)
