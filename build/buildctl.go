@@ -1,6 +1,7 @@
 package build
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,13 +16,21 @@ import (
 	"github.com/imgkey/imgkey/dockerctx"
 )
 
-func findBuildctl(workDir, address string) (*BuildKit, error) {
+func findBuildctl(ctx context.Context, workDir, address string) (*BuildKit, error) {
 	if _, err := exec.LookPath("buildctl"); err != nil {
 		return nil, errors.New("BUILDKIT_HOST is set, and there is no buildctl on PATH to reach it with: " +
 			"install that, which comes with BuildKit")
 	}
 	local := strings.HasPrefix(address, "unix://")
-	return &BuildKit{WorkDir: workDir, OnThisHost: local, oneDaemon: local, client: buildctl}, nil
+	// If the daemon does not answer, the build says so.
+	described, _ := exec.CommandContext(ctx, "buildctl", "debug", "workers", "--verbose").Output()
+	return &BuildKit{
+		WorkDir:    workDir,
+		OnThisHost: local,
+		Lazy:       hasStargz(described),
+		oneDaemon:  local,
+		client:     buildctl,
+	}, nil
 }
 
 // buildctlCommand spells out a request for BuildKit's own client.

@@ -25,6 +25,8 @@ type BuildKit struct { //nolint:revive // It is the product's name.
 	InEngine bool
 	// OnThisHost is true of a daemon behind a socket of this machine, whose loopback it then likely shares.
 	OnThisHost bool
+	// Lazy is true of a daemon with the stargz snapshotter, which does not pull the layers that it builds on.
+	Lazy bool
 
 	oneDaemon bool // any other may be several behind one address
 	buildx    bool
@@ -47,7 +49,7 @@ func FindBuildKit(ctx context.Context, workDir string) (*BuildKit, error) {
 	hasDocker := err == nil
 	switch address := os.Getenv("BUILDKIT_HOST"); {
 	case !hasDocker && address != "":
-		return findBuildctl(workDir, address)
+		return findBuildctl(ctx, workDir, address)
 	case dockerapi.Command() == dockerapi.Podman:
 		return findPodman(workDir)
 	case !hasDocker:
@@ -70,9 +72,15 @@ func findBuildx(ctx context.Context, workDir string) (*BuildKit, error) {
 		WorkDir:    workDir,
 		InEngine:   says(`Driver:( +docker)?`), // An engine that is down names none.
 		OnThisHost: onThisHost,
+		Lazy:       hasStargz(described),
 		oneDaemon:  onThisHost || says(`Driver:\s+docker-container`),
 		buildx:     true,
 	}, nil
+}
+
+// hasStargz reads the labels of a builder's workers, as buildx and buildctl print them.
+func hasStargz(described []byte) bool {
+	return regexp.MustCompile(`(?m)worker\.snapshotter:\s+stargz\s*$`).Match(described)
 }
 
 // Exporting returns the same builder, told to leave its image in a folder and not in the engine.

@@ -16,9 +16,9 @@ func (m *Machine) StartBuildKit(flags ...string) {
 }
 
 // WithBuildctl gives the machine a BuildKit daemon, and no Docker at all.
-func (m *Machine) WithBuildctl() *Machine {
+func (m *Machine) WithBuildctl(flags ...string) *Machine {
 	m.tb.Helper()
-	m.Setenv("BUILDKIT_HOST", m.startBuildKit())
+	m.Setenv("BUILDKIT_HOST", m.startBuildKit(flags...))
 	m.Keep("bin/buildctl")
 	return m
 }

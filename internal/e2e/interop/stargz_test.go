@@ -77,16 +77,27 @@ func TestPodmanPullsStargzLayers(t *testing.T) {
 }
 
 func TestABuilderWithTheSnapshotterReusesStepsWithoutPullingThem(t *testing.T) {
-	m, _ := newStargzProject(t)
-	dockerfile := testbed.Read(t, m.Dir, ".ci/docker/Dockerfile")
-	m.Commit(testbed.Files{".ci/docker/Dockerfile": dockerfile + "RUN cat /t/hard /t/pin >/both\n"})
-	before := m.Output("imgkey", "resolve", "--at=HEAD~")
+	const stargz = "--oci-worker-snapshotter=stargz"
+	for client, startBuilder := range map[string]func(*testbed.Machine){
+		"buildx":   func(m *testbed.Machine) { m.StartBuildKit(stargz) },
+		"buildctl": func(m *testbed.Machine) { m.WithBuildctl(stargz) },
+	} {
+		t.Run(client, func(t *testing.T) {
+			m, _ := newStargzProject(t)
+			dockerfile := testbed.Read(t, m.Dir, ".ci/docker/Dockerfile")
+			m.Commit(testbed.Files{".ci/docker/Dockerfile": dockerfile + "RUN cat /t/hard /t/pin >/both\n"})
+			before := m.Output("imgkey", "resolve", "--at=HEAD~")
 
-	builder := testbed.NewMachine(t).In(m.Dir)
-	builder.StartBuildKit("--oci-worker-snapshotter=stargz")
-	built := builder.Imgkey("resolve", "--json").Exits(0, "CACHED").Is("built")
-	testbed.Equal(t, "the new step", m.Docker("run", "--rm", "--network=none", built.Ref, "cat", "/both"), "1\n2")
+			builder := testbed.NewMachine(t).In(m.Dir)
+			startBuilder(builder)
+			built := builder.Imgkey("resolve", "--json").Exits(0, "CACHED", "the builder uploaded what was new").Is("built")
+			layers := func(ref string) string { return m.Sh("crane manifest " + ref + " | jq -c '.layers[:4]'") }
+			testbed.Equal(t, "the reused layers", layers(built.Ref), layers(before))
 
-	layers := func(ref string) string { return m.Sh("crane manifest " + ref + " | jq -c '.layers[:4]'") }
-	testbed.Equal(t, "the reused layers", layers(built.Ref), layers(before))
+			runner := testbed.NewMachine(t).With(testbed.StartEngine(t, testbed.Docker26)).In(m.Dir)
+			job := runner.Imgkey("run", "--lazy", "--network=none", "--", "cat", "/both").Exits(0, "on a lazy image")
+			testbed.Equal(t, "the new step", job.Stdout, "1\n2")
+			m.Imgkey("verify", "--remote").OK()
+		})
+	}
 }

@@ -77,9 +77,19 @@ func (j *job) runBuildKit(ctx context.Context, b target.Build, request build.Req
 	if err := j.findCaches(ctx, b); err != nil {
 		return nil, err
 	}
+	start := j.findStart(ctx, b, j.own)
+	if request.Attest == nil && j.gainsByPush(builder, start) { // Attestations must be packed here.
+		request.Push, err = j.offerPush(ctx, builder, b.Analysis.Root)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if request.Push != nil {
+		request.Compression = string(j.Packing.Compression)
+	}
 	limited, cancel := j.withTimeout(ctx)
 	defer cancel()
-	image, err := j.buildFrom(limited, j.findStart(ctx, b, j.own), builder, request)
+	image, err := j.buildFrom(limited, start, builder, request)
 	if err != nil {
 		return nil, j.explainNoEngine(ctx, builder, err)
 	}
@@ -104,7 +114,7 @@ func (j *job) withTimeout(ctx context.Context) (context.Context, context.CancelF
 	return context.WithTimeoutCause(ctx, j.Timeout, tooLong)
 }
 
-// prepareRequest adds the bases and the git sources, and says where the builder may push.
+// prepareRequest adds the bases and the git sources.
 func (j *job) prepareRequest(
 	ctx context.Context, b target.Build, builder *build.BuildKit, request *build.Request,
 ) (err error) {
@@ -119,10 +129,7 @@ func (j *job) prepareRequest(
 			return err
 		}
 	}
-	if !j.Packing.Recompresses() && request.Attest == nil { // Otherwise it must be packed here.
-		request.Push, err = j.offerPush(ctx, builder, b.Analysis.Root)
-	}
-	return err
+	return nil
 }
 
 func (j *job) explainNoEngine(ctx context.Context, builder *build.BuildKit, err error) error {

@@ -9,13 +9,25 @@ import (
 
 	"github.com/imgkey/imgkey/build"
 	"github.com/imgkey/imgkey/cache"
+	"github.com/imgkey/imgkey/internal/chunked"
 	"github.com/imgkey/imgkey/internal/fault"
 	"github.com/imgkey/imgkey/resolve/internal/flow/artifact"
+	"github.com/imgkey/imgkey/resolve/internal/maker/reuse"
 	"github.com/imgkey/imgkey/resolve/internal/place/published"
 )
 
 // tidyLimit keeps a registry that is down from holding up an exit.
 const tidyLimit = 10 * time.Second
+
+// gainsByPush reports whether a push by the builder is likely to beat an export to this machine.
+func (j *job) gainsByPush(builder *build.BuildKit, start reuse.Start) bool {
+	if !j.Packing.Recompresses() {
+		return true
+	}
+	// The new layers then go up twice. But to export the image, a lazy builder would have to pull all that it reused.
+	reusesLazily := builder.Lazy && j.BuildCache.SharesSteps() && start.Images() != nil
+	return reusesLazily && j.Packing.Lazy == chunked.Stargz && !j.Packing.Delta
+}
 
 // offerPush returns where the builder may push by digest, which spares the layers the way through this machine.
 // It is nil where the builder cannot reach the registry as imgkey does. base names what the image starts from.
