@@ -185,8 +185,15 @@ func (p realProject) timePullOfSteps(image string) time.Duration {
 	published := p.withoutEngine().Imgkey("resolve", "--json", "--no-build", image).Is("hit")
 	repo := cache.ParseRef(published.Ref).Repo
 	index := cache.Tag{Kind: cache.CacheTag, ID: strings.TrimPrefix(published.Digest, "sha256:")}
-	steps := p.Sh(fmt.Sprintf(`crane manifest %s:%s | jq -r '.manifests[] | select(.annotations."imgkey.cache.stage" == "build-vision") | .digest'`,
-		repo, index))
+	var steps string
+	for _, digest := range strings.Fields(p.Sh(fmt.Sprintf("crane manifest %s:%s | jq -r '.manifests[].digest'", repo, index))) {
+		if p.Sh("crane manifest "+repo+"@"+digest+` | jq -r '.annotations."imgkey.cache.stage"'`) == "build-vision" {
+			steps = digest
+		}
+	}
+	if steps == "" {
+		p.t.Fatal("the build cache lacks the stage build-vision")
+	}
 
 	runner := p.onEmptyRunner().In(p.t.TempDir())
 	runner.Write(testbed.Files{"Dockerfile": "FROM " + repo + "@" + steps + "\nRUN true\n"})
