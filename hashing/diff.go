@@ -37,6 +37,8 @@ func describeChange(name string, before, after Summary) string {
 		return ""
 	case isHidden(oldValue) || isHidden(newValue):
 		return "changed"
+	case strings.HasPrefix(name, summaryName(Source, "")):
+		return briefCommit(oldValue) + " → " + briefCommit(newValue)
 	default:
 		return brief(oldValue) + " → " + brief(newValue)
 	}
@@ -58,9 +60,15 @@ func describeName(name string) string {
 		return rest
 	case Instruction:
 		return "Dockerfile"
+	case Source:
+		return "the commit of context " + rest
 	default:
 		return name
 	}
+}
+
+func briefCommit(commit string) string {
+	return commit[:min(len(commit), briefDigits)]
 }
 
 // brief shortens a digest, and makes an empty value visible.

@@ -3,6 +3,7 @@ package hashing
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/imgkey/imgkey/dockerctx"
@@ -21,6 +22,16 @@ func TestALargeInputListStillNamesTheFolderThatChanged(t *testing.T) {
 	}
 	files[3500].Digest[0]++
 	if changes := inputs.Diff(before); !slices.Equal(changes, []string{"src/3/ changed"}) {
+		t.Errorf("the changes are %q", changes)
+	}
+}
+
+func TestANewCommitOfASourceIsNamedBriefly(t *testing.T) {
+	var before, after Inputs
+	before.Add(Source, "source", strings.Repeat("a", 40))
+	after.Add(Source, "source", strings.Repeat("b", 40))
+	want := []string{"the commit of context source aaaaaaaaaaaa → bbbbbbbbbbbb"}
+	if changes := after.Diff(before.Summary()); !slices.Equal(changes, want) {
 		t.Errorf("the changes are %q", changes)
 	}
 }
